@@ -1,0 +1,27 @@
+"""The one way in which kernels are compiled."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+# Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
+_FASTMATH = {"reassoc", "contract", "arcp", "nsz"}
+_OPTIONS = {"nogil": True, "fastmath": _FASTMATH, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls, on first use, and cache it on disk if possible.
+
+    Kernels are serial and release the GIL: numba's own threads survive neither a fork nor
+    concurrent callers, whereas joblib's threads over serial kernels survive both.
+    """
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)  # type: ignore[call-overload]
+    except RuntimeError:  # No cache folder is writable.
+        return numba.njit(**_OPTIONS)(function)  # type: ignore[call-overload]
+
+
+def subroutine(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call. It is cached as part of its callers."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)  # type: ignore[call-overload]

@@ -1,0 +1,1 @@
+"""Reading clips, cutting them into frames, and labelled collections of them."""

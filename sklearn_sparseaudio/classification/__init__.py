@@ -1,0 +1,1 @@
+"""Frame-level and clip-level classification."""

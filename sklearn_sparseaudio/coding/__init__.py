@@ -1,0 +1,1 @@
+"""Estimators that code frames sparsely against atoms."""
