@@ -1,0 +1,249 @@
+"""Explicit vectors for numba kernels.
+
+numba vectorises simple loops by itself, but it does not keep a tile of sums in registers, which
+is what small matrix products need. A `Vector` is one register of the machine that compiles it.
+The operations are generic LLVM instructions, so they run on any processor.
+
+Arrays must be C-contiguous, with rows padded to a whole number of vectors: see `padded`.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+from numpy.typing import DTypeLike
+
+ALIGNMENT = 64
+_FEATURES = config.CPU_FEATURES
+if _FEATURES is None:
+    _FEATURES = binding.get_host_cpu_features().flatten()
+VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
+
+
+def padded(n: int) -> int:
+    """Round a length up to a whole number of the widest vectors."""
+    return -(-n // 16) * 16
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """Allocate an array that starts on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % ALIGNMENT)
+
+
+def padded_rows(values: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    """Copy a matrix into aligned rows that are padded with zeros."""
+    n_rows, n_columns = values.shape
+    rows = aligned_empty((n_rows, padded(n_columns)), dtype)
+    rows[:, :n_columns] = values
+    rows[:, n_columns:] = 0
+    return rows
+
+
+class Vector(types.Type):
+    """The numba type of one register of floats. It supports ``+ - * /``."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        self.lanes = VECTOR_BYTES * 8 // dtype.bitwidth
+        super().__init__(name=f"Vector({dtype}x{self.lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def _pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """The address of ``array[index]`` as a pointer to a vector."""
+    array_type, index_type = signature.args[:2]
+    array = context.make_array(array_type)(context, builder, args[0])
+    if isinstance(index_type, types.BaseTuple):
+        pairs = list(zip(cgutils.unpack_tuple(builder, args[1]), index_type, strict=True))
+    else:
+        pairs = [(args[1], index_type)]
+    index = [context.cast(builder, value, kind, types.intp) for value, kind in pairs]
+    address = cgutils.get_item_pointer(context, builder, array_type, array, index)
+    return builder.bitcast(address, context.get_value_type(Vector(array_type.dtype)).as_pointer())
+
+
+def _shuffle(builder: Any, a: Any, b: Any, order: list[int]) -> Any:
+    mask = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order)
+    return builder.shuffle_vector(a, b, mask)
+
+
+@intrinsic
+def lanes(_: Any, array: Any) -> Any:
+    """``lanes(array)``: how many of its elements fill a vector."""
+    count = Vector(array.dtype).lanes
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """``load(array, (row, column))``: the vector that starts there. Bounds are not checked."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, args), align=4)
+
+    return Vector(array.dtype)(array, index), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """``store(array, (row, column), vector)``. Bounds are not checked."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _pointer(context, builder, signature, args), align=4)
+
+    return types.void(array, index, Vector(array.dtype)), generate
+
+
+@intrinsic
+def splat(_: Any, array: Any, value: Any) -> Any:
+    """``splat(array, value)``: a vector of the array's dtype with the value in every lane."""
+    vector = Vector(array.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
+        first = builder.insert_element(empty, args[1], ir.IntType(32)(0))
+        return _shuffle(builder, first, empty, [0] * vector.lanes)
+
+    return vector(array, array.dtype), generate
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _smaller(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+def _instruction(name: str) -> Callable[..., Any]:
+    """An arithmetic instruction that may fuse with its neighbour into a multiply-add."""
+    return lambda builder, a, b: getattr(builder, name)(a, b, flags=("contract",))
+
+
+def _lanewise(combine: Callable[..., Any]) -> Any:
+    @intrinsic
+    def lanewise(_: Any, a: Any, b: Any) -> Any:
+        return a(a, a), lambda context, builder, signature, args: combine(builder, *args)
+
+    return lanewise
+
+
+def _define_operator(function: Callable[..., Any], in_place: Callable[..., Any], name: str) -> None:
+    apply = _lanewise(_instruction(name))
+
+    def resolve(a: Any, b: Any) -> Any:
+        return (lambda a, b: apply(a, b)) if isinstance(a, Vector) and a == b else None
+
+    overload(function)(resolve)
+    overload(in_place)(resolve)
+
+
+_define_operator(operator.add, operator.iadd, "fadd")
+_define_operator(operator.sub, operator.isub, "fsub")
+_define_operator(operator.mul, operator.imul, "fmul")
+_define_operator(operator.truediv, operator.itruediv, "fdiv")
+maximum = _lanewise(_larger)
+minimum = _lanewise(_smaller)
+
+
+def _fold(builder: Any, vectors: list[Any], combine: Callable[..., Any]) -> Any:
+    """Reduce each of a power of two of vectors to one lane of a single, shorter vector."""
+    run = vectors[0].type.count  # Each original vector occupies this many adjacent lanes.
+    while run > 1 or len(vectors) > 1:
+        count = vectors[0].type.count
+        if len(vectors) > 1:
+            pairs, count = list(zip(vectors[::2], vectors[1::2], strict=True)), 2 * count
+        else:
+            pairs = [(vectors[0], vectors[0])]
+        if run == 1:
+            vectors = [_shuffle(builder, a, b, list(range(count))) for a, b in pairs]
+            continue
+        run //= 2
+        low = [i for i in range(count) if i // run % 2 == 0]
+        high = [i + run for i in low]
+        vectors = [
+            combine(builder, _shuffle(builder, a, b, low), _shuffle(builder, a, b, high))
+            for a, b in pairs
+        ]
+    return vectors[0]
+
+
+def _reduction(combine: Callable[..., Any]) -> Any:
+    @intrinsic
+    def reduction(_: Any, vector: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.extract_element(_fold(builder, [args[0]], combine), ir.IntType(32)(0))
+
+        return vector.dtype(vector), generate
+
+    return reduction
+
+
+total = _reduction(_instruction("fadd"))
+largest = _reduction(_larger)
+
+
+@intrinsic
+def dot_tile(_: Any, a: Any, rows_a: Any, b: Any, rows_b: Any) -> Any:
+    """``dot_tile(a, (i0, ..., i3), b, (j0, ..., j3))``: sixteen inner products of rows.
+
+    The result is a tuple in the order (i0, j0), (i0, j1), ... Every product is summed in the same
+    order, so its value does not depend on its place in the tile.
+    """
+    vector = Vector(a.dtype)
+    add, multiply = _instruction("fadd"), _instruction("fmul")
+    # Only AVX2 has too few registers for sixteen sums and their operands.
+    rows_per_pass = 2 if VECTOR_BYTES == 32 else 4
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = context.get_value_type(vector)
+        zero = context.get_constant(types.intp, 0)
+
+        def row_pointers(position: int) -> tuple[list[Any], Any]:
+            array_type = signature.args[position]
+            array = context.make_array(array_type)(context, builder, args[position])
+            starts = [
+                cgutils.get_item_pointer(context, builder, array_type, array, [row, zero])
+                for row in cgutils.unpack_tuple(builder, args[position + 1])
+            ]
+            width = builder.extract_value(array.shape, 1)
+            return [builder.bitcast(start, kind.as_pointer()) for start in starts], width
+
+        (left, width), (right, _) = row_pointers(0), row_pointers(2)
+        n_steps = builder.udiv(width, width.type(vector.lanes))
+        products = []
+        for first in range(0, 4, rows_per_pass):
+            sums = [
+                cgutils.alloca_once_value(builder, ir.Constant(kind, None))
+                for _ in range(4 * rows_per_pass)
+            ]
+            with cgutils.for_range(builder, n_steps) as loop:
+                xs, ys = (
+                    [builder.load(builder.gep(row, [loop.index]), align=4) for row in rows]
+                    for rows in (left[first : first + rows_per_pass], right)
+                )
+                for n, cell in enumerate(sums):
+                    product = multiply(builder, xs[n // 4], ys[n % 4])
+                    builder.store(add(builder, builder.load(cell), product), cell)
+            folded = _fold(builder, [builder.load(cell) for cell in sums], add)
+            products += [
+                builder.extract_element(folded, ir.IntType(32)(n)) for n in range(len(sums))
+            ]
+        return context.make_tuple(builder, signature.return_type, products)
+
+    rows = types.UniTuple(types.intp, 4)
+    return types.UniTuple(a.dtype, 16)(a, rows, b, rows), generate

@@ -1,0 +1,220 @@
+"""What all coders share: where their atoms come from, blocks, parallelism and warnings."""
+
+import warnings
+from abc import ABCMeta, abstractmethod
+from copy import copy
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted, check_non_negative
+
+from .._cache import CachingEstimator
+from .._flat import receive
+from .._parallel import map_rows
+from .._validation import FLOATS, check_atom_count, seeded_clone
+from ..metrics import snr
+
+MAX_DB = 100.0
+"""Scores in decibels stop here, so that an exact fit does not outweigh every other frame."""
+
+
+class Solution(NamedTuple):
+    """The result of coding one block of frames."""
+
+    codes: np.ndarray
+    n_iter: int  # The most that any frame took.
+    n_unconverged: int
+
+
+class BaseCoder(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, CachingEstimator, metaclass=ABCMeta
+):
+    """A transformer from frames to weights on the atoms of a dictionary.
+
+    A subclass has the parameters annotated below and implements `_configure` and `_solve`. Tables
+    that it derives from `components_` belong in `_cached`.
+    """
+
+    dictionary: Any
+    n_jobs: int | None
+    random_state: Any
+    verbose: int
+
+    _positive_only: ClassVar[bool] = False
+
+    @abstractmethod
+    def _configure(self) -> None:
+        """Check the parameters, and `components_`, which has just been set."""
+
+    @abstractmethod
+    def _solve(self, frames: np.ndarray) -> Solution:
+        """Code a block of valid frames, in any memory layout, to codes of the same dtype."""
+
+    def _block_rows(self) -> int:
+        """How many frames `_solve` takes at once: some tens of milliseconds of work."""
+        return int(np.clip(2e8 // self.components_.size, 16, 512))
+
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """Take the atoms from the dictionary, fitting a clone of it if it is an estimator.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_frames, n_features)
+            Frames, or the output of a dictionary.
+        y : array-like of shape (n_frames,), default=None
+            Passed on to the dictionary.
+
+        Returns
+        -------
+        self
+            The fitted coder.
+        """
+        frames, carrier = receive(self, X, reset=True)
+        self._check_frames(frames)
+        if carrier is not None:
+            self.dictionary_ = carrier.dictionary
+        elif hasattr(self.dictionary, "fit"):
+            self.dictionary_ = seeded_clone(self.dictionary, self.random_state).fit(frames, y)
+        else:
+            self.dictionary_ = None
+        source = self.dictionary if self.dictionary_ is None else atoms_of(self.dictionary_)
+        return self._adopt(source, frames)
+
+    def _adopt(self, atoms: ArrayLike, frames: np.ndarray) -> Self:
+        """Become a coder for these atoms, and count the iterations of one training frame."""
+        checked = check_array(atoms, dtype=FLOATS, order="C", copy=True, input_name="dictionary")
+        check_atom_count(len(checked))
+        if checked.shape[1] != frames.shape[1]:
+            raise ValueError(
+                f"The atoms have {checked.shape[1]} values but the frames have {frames.shape[1]}. "
+                "Atoms are the rows of the dictionary."
+            )
+        self.components_ = checked
+        self._reset_cache()
+        self._configure()
+        first = next((i for i, frame in enumerate(frames) if frame.any()), 0)
+        self.n_iter_ = max(1, self._solve(frames[first : first + 1]).n_iter)
+        return self
+
+    def transform(self, X: ArrayLike) -> Any:
+        """Code the frames.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_frames, n_features)
+            Frames, or the output of a dictionary.
+
+        Returns
+        -------
+        array-like of shape (n_frames, n_atoms)
+            The weights, with exact zeros for unused atoms. Plain frames give a plain array. The
+            output of a dictionary gives an array-like that is computed when it is first read, and
+            that carries the frames on to a `SparseSourceClassifier`.
+        """
+        frames, carrier = self._receive(X)
+        if carrier is None:
+            return self._encode(frames)
+        return replace(carrier, dictionary=self.dictionary_, coder=copy(self))
+
+    def inverse_transform(self, X: ArrayLike) -> np.ndarray:
+        """Rebuild frames from their codes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_frames, n_atoms)
+            Codes.
+
+        Returns
+        -------
+        ndarray of shape (n_frames, n_features)
+            The weighted sums of atoms.
+        """
+        check_is_fitted(self)
+        codes = check_array(X, dtype=FLOATS)
+        if codes.shape[1] != len(self.components_):
+            raise ValueError(
+                f"The codes have {codes.shape[1]} weights but there are "
+                f"{len(self.components_)} atoms."
+            )
+        return codes @ self.components_.astype(codes.dtype, copy=False)
+
+    def score(self, X: ArrayLike, y: ArrayLike | None = None) -> float:
+        """Return the mean signal-to-noise ratio of the coded frames, to tune without labels.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_frames, n_features)
+            Frames, or the output of a dictionary.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        float
+            Decibels, at most 100 for any frame, averaged over the frames that are not silent.
+        """
+        frames, _ = self._receive(X)
+        frames = frames[frames.any(axis=1)]
+        if not len(frames):
+            raise ValueError("Every frame is silent, so there is no signal to score.")
+        ratios = snr(frames, self.inverse_transform(self._encode(frames)))
+        return float(np.minimum(ratios, MAX_DB).mean())
+
+    def _receive(self, X: ArrayLike) -> tuple[np.ndarray, Any]:
+        check_is_fitted(self)
+        frames, carrier = receive(self, X, reset=False)
+        self._check_frames(frames)
+        return frames, carrier
+
+    def _check_frames(self, frames: np.ndarray) -> None:
+        if self._positive_only:
+            name = type(self).__name__
+            check_non_negative(frames, f"{name}, which codes magnitudes (IHTCoder takes any sign)")
+
+    def _encode(self, frames: np.ndarray) -> np.ndarray:
+        codes = np.empty((len(frames), len(self.components_)), frames.dtype)
+        n_unconverged = 0
+        for rows, solution in map_rows(
+            self._solve,
+            frames,
+            block_rows=self._block_rows(),
+            n_jobs=self.n_jobs,
+            progress="Coding frames" if self.verbose else None,
+        ):
+            codes[rows] = solution.codes
+            n_unconverged += solution.n_unconverged
+        self._warn_unconverged(n_unconverged)
+        return codes
+
+    def _warn_unconverged(self, count: int) -> None:
+        if count:
+            warnings.warn(
+                f"{type(self).__name__} stopped short of tol on {count} codes and returns the best "
+                "that it found. Raise max_iter or tol.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = self._positive_only
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def atoms_of(dictionary: Any) -> np.ndarray:
+    """Return the atoms of a fitted estimator."""
+    if not hasattr(dictionary, "components_"):
+        raise ValueError(
+            f"{dictionary!r} cannot be a dictionary: it has no components_ after fitting."
+        )
+    return dictionary.components_
