@@ -1,0 +1,2 @@
+from .metrics import epsilon_sparsity as epsilon_sparsity
+from .metrics import snr as snr
