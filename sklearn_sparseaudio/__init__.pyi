@@ -1,2 +1,9 @@
+from .audio._folder import load_folder as load_folder
+from .audio._framer import Framer as Framer
+from .audio._stack import stack_frames as stack_frames
+from .audio._stft import MagnitudeSTFT as MagnitudeSTFT
+from .audio._synthetic import make_sources as make_sources
+from .dictionary._cosine import CosineThresholdDictionary as CosineThresholdDictionary
 from .metrics import epsilon_sparsity as epsilon_sparsity
 from .metrics import snr as snr
+from .model_selection import BlockedKFold as BlockedKFold

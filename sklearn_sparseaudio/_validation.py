@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import check_scalar
+from sklearn.utils import assert_all_finite, check_consistent_length, check_scalar, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 MAX_FRAME_LENGTH = 32_768
@@ -53,6 +54,16 @@ def validate_frames(estimator: Any, X: Any, *, reset: bool) -> np.ndarray:
     frames: np.ndarray = validate_data(estimator, X, dtype=FLOATS, reset=reset)
     check_frame_length(frames.shape[1])
     return frames
+
+
+def encode_labels(y: Any, rows: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Check one class label per row; return the sorted classes and each row's index in them."""
+    labels = column_or_1d(y, warn=True)
+    assert_all_finite(labels, input_name="y")
+    check_consistent_length(rows, labels)
+    check_classification_targets(labels)
+    classes, indices = np.unique(labels, return_inverse=True)
+    return classes, indices
 
 
 def seeded_clone(estimator: Any, random_state: Any) -> Any:

@@ -25,3 +25,8 @@ def kernel(function: Callable[..., Any]) -> Any:
 def subroutine(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call. It is cached as part of its callers."""
     return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)  # type: ignore[call-overload]
+
+
+def leaf(function: Callable[..., Any]) -> Any:
+    """Compile a subroutine that allocates nothing, so that its array views are not counted."""
+    return numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)  # type: ignore[call-overload]

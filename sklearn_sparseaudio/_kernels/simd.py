@@ -198,6 +198,28 @@ largest = _reduction(_larger)
 
 
 @intrinsic
+def first_equal(_: Any, a: Any, b: Any) -> Any:
+    """``first_equal(a, b)``: the first lane in which the vectors agree, or the number of lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("==", *args), ir.IntType(a.lanes))
+        lane = builder.cttz(bits, cgutils.false_bit)
+        return builder.zext(lane, context.get_value_type(types.intp))
+
+    return types.intp(a, a), generate
+
+
+@intrinsic
+def where_above(_: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
+    """``where_above(a, b, yes, no)``: `yes` in the lanes where ``a > b``, `no` in the others."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", args[0], args[1]), args[2], args[3])
+
+    return a(a, a, a, a), generate
+
+
+@intrinsic
 def dot_tile(_: Any, a: Any, rows_a: Any, b: Any, rows_b: Any) -> Any:
     """``dot_tile(a, (i0, ..., i3), b, (j0, ..., j3))``: sixteen inner products of rows.
 

@@ -78,3 +78,16 @@ def warn_capped(requested: int, available: int, where: str = "") -> None:
         UserWarning,
         stacklevel=3,
     )
+
+
+def sounding_rows_by_class(
+    frames: np.ndarray, labels: np.ndarray, classes: np.ndarray
+) -> list[np.ndarray]:
+    """Return the row numbers of each class's frames, without digital silence."""
+    sounding = frames.any(axis=1)
+    members = [np.flatnonzero(sounding & (labels == k)) for k in range(len(classes))]
+    silent = classes[[len(rows) == 0 for rows in members]]
+    if len(silent):
+        names = ", ".join(map(repr, silent.tolist()))
+        raise ValueError(f"No atoms can be learned for class {names}: it holds only silence.")
+    return members
