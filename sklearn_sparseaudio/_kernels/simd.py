@@ -16,7 +16,7 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike
 
 ALIGNMENT = 64
@@ -142,20 +142,20 @@ def _lanewise(combine: Callable[..., Any]) -> Any:
     return lanewise
 
 
-def _define_operator(function: Callable[..., Any], in_place: Callable[..., Any], name: str) -> None:
-    apply = _lanewise(_instruction(name))
+def _define_operator(function: Callable[..., Any], name: str) -> None:
+    def result_type(a: Any, b: Any) -> Any:
+        return a if isinstance(a, Vector) and a == b else None
 
-    def resolve(a: Any, b: Any) -> Any:
-        return (lambda a, b: apply(a, b)) if isinstance(a, Vector) and a == b else None
+    type_callable(function)(lambda context: result_type)
+    lower_builtin(function, Vector, Vector)(
+        lambda context, builder, signature, args: _instruction(name)(builder, *args)
+    )
 
-    overload(function)(resolve)
-    overload(in_place)(resolve)
 
+for _name, _llvm_name in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _define_operator(getattr(operator, _name), _llvm_name)
+    _define_operator(getattr(operator, f"i{_name}"), _llvm_name)
 
-_define_operator(operator.add, operator.iadd, "fadd")
-_define_operator(operator.sub, operator.isub, "fsub")
-_define_operator(operator.mul, operator.imul, "fmul")
-_define_operator(operator.truediv, operator.itruediv, "fdiv")
 maximum = _lanewise(_larger)
 minimum = _lanewise(_smaller)
 
