@@ -7,3 +7,7 @@ from .dictionary._cosine import CosineThresholdDictionary as CosineThresholdDict
 from .metrics import epsilon_sparsity as epsilon_sparsity
 from .metrics import snr as snr
 from .model_selection import BlockedKFold as BlockedKFold
+from .coding._asna import ASNACoder as ASNACoder
+from .audio._label_list import load_label_list as load_label_list
+from .persistence import load_model as load_model
+from .persistence import save_model as save_model
