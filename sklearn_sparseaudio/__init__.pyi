@@ -1,13 +1,13 @@
 from .audio._folder import load_folder as load_folder
 from .audio._framer import Framer as Framer
+from .audio._label_list import load_label_list as load_label_list
 from .audio._stack import stack_frames as stack_frames
 from .audio._stft import MagnitudeSTFT as MagnitudeSTFT
 from .audio._synthetic import make_sources as make_sources
+from .coding._asna import ASNACoder as ASNACoder
 from .dictionary._cosine import CosineThresholdDictionary as CosineThresholdDictionary
 from .metrics import epsilon_sparsity as epsilon_sparsity
 from .metrics import snr as snr
 from .model_selection import BlockedKFold as BlockedKFold
-from .coding._asna import ASNACoder as ASNACoder
-from .audio._label_list import load_label_list as load_label_list
 from .persistence import load_model as load_model
 from .persistence import save_model as save_model

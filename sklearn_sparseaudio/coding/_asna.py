@@ -1,0 +1,93 @@
+"""Non-negative sparse coding under the Kullback-Leibler divergence."""
+
+from typing import Any
+
+import numpy as np
+
+from .._kernels.asna import Solver
+from .._validation import check_integer, check_real
+from ._base import BaseCoder, Solution
+
+
+class ASNACoder(BaseCoder):
+    """Code magnitude spectra with the active-set Newton algorithm (ASNA).
+
+    For each frame ``y`` it minimises ``KL(y || x @ components_) + alpha * sum(x)`` over ``x >= 0``
+    (Virtanen, Gemmeke and Raj, 2013). The optimum is sparse, and unused atoms get exact zeros. Bins
+    that no atom covers are left out of the divergence, and silence gets a zero code.
+
+    Parameters
+    ----------
+    dictionary : array-like of shape (n_atoms, n_features), estimator or None, default=None
+        Non-negative atoms as rows, or an estimator that has them in `components_` once a clone of
+        it is fitted. Wrap a fitted one in `~sklearn.frozen.FrozenEstimator` to keep its atoms. None
+        takes them from the dictionary that comes before this step in a pipeline.
+    alpha : float, default=0.0
+        The cost of a unit of weight.
+    tol : float, default=1e-6
+        The largest duality gap, divided by ``sum(y)``, at which a code is accepted. The gap bounds
+        the distance to the optimal objective. Smaller values than the default are solved in
+        float64, at about half the speed, and need float64 frames to show in the codes.
+    max_iter : int, default=200
+        The most Newton steps for one frame.
+    n_jobs : int, default=None
+        The number of threads, or of workers under `joblib.parallel_config`. -1 uses all.
+    random_state : int, RandomState instance or None, default=None
+        Passed to `dictionary` if its own is None. The solver is deterministic.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_atoms, n_features)
+        The atoms.
+    dictionary_ : estimator or None
+        The fitted dictionary, or None if `dictionary` is an array.
+    n_iter_ : int
+        The steps taken to code one training frame.
+    n_features_in_ : int
+        The number of columns of the input.
+
+    Examples
+    --------
+    >>> from sklearn_sparseaudio import ASNACoder
+    >>> atoms = [[1.0, 1.0, 0.0], [0.0, 1.0, 1.0], [1.0, 0.0, 0.0]]
+    >>> ASNACoder(atoms).fit_transform([[2.0, 5.0, 3.5]]).round(2)
+    array([[1.91, 3.34, 0.  ]])
+    """
+
+    _positive_only = True
+
+    def __init__(
+        self,
+        dictionary: Any = None,
+        *,
+        alpha: float = 0.0,
+        tol: float = 1e-6,
+        max_iter: int = 200,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.dictionary = dictionary
+        self.alpha = alpha
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _configure(self) -> None:
+        check_real(self.alpha, "alpha")
+        check_real(self.tol, "tol")
+        check_integer(self.max_iter, "max_iter")
+        if self.components_.min() < 0:
+            raise ValueError(
+                "Negative values in the atoms passed to ASNACoder, which codes magnitudes. Use "
+                "IHTCoder for signed atoms, such as those of KEMDDictionary or FourierDictionary."
+            )
+
+    def _solve(self, frames: np.ndarray) -> Solution:
+        solver = self._cached(self.alpha, lambda: Solver(self.components_, self.alpha))
+        codes, n_iter, converged = solver.solve(frames, self.tol, self.max_iter)
+        return Solution(codes, int(n_iter.max()), len(frames) - int(converged.sum()))
