@@ -31,6 +31,14 @@ def _heading(text: str) -> str:
     return re.sub(r"[\W_]", "", text.casefold())
 
 
+def _whole_number(text: str) -> int | None:
+    try:
+        number = float(text.replace(",", "."))
+    except ValueError:
+        return None
+    return int(number) if number.is_integer() else None
+
+
 def _read_text(file: Path, encoding: str | None) -> str:
     try:
         if file.stat().st_size > MAX_LIST_BYTES:
@@ -122,9 +130,7 @@ def _parse(
             problem = f"names {file}, which is not a file"
         elif (first := first_lines.setdefault(os.path.realpath(file), line)) != line:
             problem = f"names {file} again, after line {first}"
-        elif "fold" in columns and not re.fullmatch(
-            r"[+-]?\d{1,9}([.,]00?)?", columns["fold"][index]
-        ):
+        elif "fold" in columns and _whole_number(columns["fold"][index]) is None:
             problem = f"has the fold {columns['fold'][index]!r}, which is not a whole number"
         else:
             continue
@@ -218,7 +224,7 @@ def load_label_list(
     except ValueError as error:
         raise ValueError(f"Cannot use the label list {file}: {error}") from None
     _warn_of_lookalikes(columns["label"])
-    folds = [int(float(fold.replace(",", "."))) for fold in columns.get("fold", [])]
+    folds = [_whole_number(fold) for fold in columns.get("fold", [])]
     return Bunch(
         clips=files,
         target=np.array(columns["label"]),

@@ -175,6 +175,8 @@ def _with_rate(clip: Any, sr: int | None) -> tuple[Any, Any]:
     )
     if is_container and len(clip) == 2 and np.ndim(clip[0]) > 0 and np.ndim(clip[1]) == 0:
         return clip[0], clip[1]
+    if is_container and len(clip) == 2 and np.ndim(clip[0]) == 0 and np.ndim(clip[1]) > 0:
+        raise ValueError("a pair is (waveform, sr), not (sr, waveform)")
     return clip, sr
 
 
