@@ -81,6 +81,8 @@ def is_trusted(loader: str, module: str, name: str) -> bool:
             return isinstance(getattr(np, name, None), np.ufunc)
         return bool(_SCORES.fullmatch(module)) and _defined_in(module, name) is not None
     if loader == "LossNode":
+        if module == "sklearn.linear_model._sgd_fast":
+            return isinstance(_defined_in(module, name), type)
         return module in ("_loss", "sklearn._loss._loss") and name.startswith("Cy")
     if loader == "ObjectNode":
         kind = _defined_in(module, name)

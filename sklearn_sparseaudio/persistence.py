@@ -198,8 +198,11 @@ def _check_stored(archive: ZipFile, name: str) -> int:
 def _audit(archive: ZipFile) -> list[str]:
     """Check the sizes and the types in an archive, and return the types."""
     _check_size(_check_stored(archive, _SCHEMA), MAX_SCHEMA_BYTES, "its description")
+    schema = json.loads(archive.read(_SCHEMA))
+    if schema["protocol"] < 2:  # The loaders of earlier protocols read other fields.
+        raise _Refusal("it uses a skops protocol that save_model never wrote")
     kinds, sizes = {}, {}
-    for node in nodes(json.loads(archive.read(_SCHEMA))):
+    for node in nodes(schema):
         kinds[node["__loader__"], node["__module__"], node["__class__"]] = type_name(node)
         if isinstance(node.get("file"), str):
             # skops reads a member once for each distinct object that refers to it.
