@@ -51,7 +51,7 @@ class ClipFrames(Sequence[Any]):
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, int | np.integer):
-            return self.transformer._frames(self.waveform(int(key)))
+            return self.transformer._clip_frames(self.clips[key])
         return ClipFrames(self.transformer, [self.clips[i] for i in np.arange(len(self))[key]])
 
     def __iter__(self) -> Iterator[Any]:
@@ -154,6 +154,10 @@ class ClipTransformer(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
             The transformer.
         """
         return self
+
+    def _clip_frames(self, clip: CheckedClip) -> Any:
+        """Decode and transform one clip."""
+        return self._frames(read_clip(clip, self.sr_))
 
     def _frames(self, waveform: Waveform) -> NDArray[Any]:
         """Transform a whole clip at the rate `sr_`, padded if it is shorter than a frame."""
