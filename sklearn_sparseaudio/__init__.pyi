@@ -4,8 +4,10 @@ from .audio._label_list import load_label_list as load_label_list
 from .audio._stack import stack_frames as stack_frames
 from .audio._stft import MagnitudeSTFT as MagnitudeSTFT
 from .audio._synthetic import make_sources as make_sources
+from .classification._classifier import SparseSourceClassifier as SparseSourceClassifier
 from .coding._asna import ASNACoder as ASNACoder
 from .dictionary._cosine import CosineThresholdDictionary as CosineThresholdDictionary
+from .dictionary._per_class import PerClassDictionary as PerClassDictionary
 from .metrics import epsilon_sparsity as epsilon_sparsity
 from .metrics import snr as snr
 from .model_selection import BlockedKFold as BlockedKFold

@@ -16,12 +16,12 @@ frame's arithmetic depends on the others.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import qp
-from .jit import kernel, leaf
+from .jit import kernel, leaf, per_thread, plain
 from .linalg import argmax, combine_rows, inner_products
 from .simd import (
     aligned_empty,
@@ -40,6 +40,7 @@ from .simd import (
 )
 
 _SLOTS = 16
+_MAX_HESSIAN_CELLS = 2**26  # Over all slots; very large problems get fewer of them.
 _FIRST_ATOMS = 8
 _REFRESH_DRIFT = 1.35  # The Hessian is reused until some bin's curvature changes by this factor.
 
@@ -81,8 +82,7 @@ class Solver:
         codes, n_iter, converged = self._solve_in(
             np.float32, frames, tol - _FLOAT32_MARGIN, min(max_iter, _FLOAT32_MAX_ITER)
         )
-        again = np.flatnonzero(~converged & (n_iter < max_iter))
-        if len(again):
+        if not converged.all() and (again := ~converged & (n_iter < max_iter)).any():
             # Codes may still be rounded to float32 on the way out.
             codes[again], n_iter[again], converged[again] = self._solve_in(
                 np.float64, frames[again], tol - _FLOAT32_MARGIN, max_iter
@@ -108,42 +108,60 @@ class Solver:
         tables = self._tables_in(dtype)
         n, (n_atoms, width) = len(frames), tables.atoms.shape
         scaled, sums, faint = aligned_empty((n, width), dtype), np.empty(n), np.empty(n, bool)
-        _normalize(np.require(frames, requirements="CW"), self._cover, scaled, sums, faint)
-        converged = sums == 0
-        skipped = converged | faint if dtype is np.float32 else converged
-        likelihood = aligned_empty((padded(n), padded(n_atoms)), dtype)
+        _normalize(plain(frames), self._cover, scaled, sums, faint)
+        likelihood = np.empty((padded(n), padded(n_atoms)), dtype)
         inner_products(scaled, tables.log_atoms, likelihood)
 
-        n_slots = min(_SLOTS, n)
-        capacity = padded(min(n_atoms, width + 16) + 4)  # With room for the last tile.
+        converged = sums == 0
+        skipped = converged | faint if dtype is np.float32 else converged.copy()
         weights, n_iter = np.zeros((n, n_atoms), dtype), np.zeros(n, np.int64)
-        precision = np.finfo(dtype)
         _solve(
             scaled,
-            np.flatnonzero(~skipped),
+            skipped,
             likelihood,
             tables.atoms,
             tables.cover,
             tables.penalty,
-            (float(tol), float(precision.eps), 10 * float(precision.tiny)),
+            float(tol),
             int(max_iter),
-            aligned_empty((n_slots, 6, width), dtype),
-            aligned_empty((n_slots, width), dtype),
-            aligned_empty((_SLOTS, padded(n_atoms)), dtype),
-            aligned_empty((n_slots, capacity), dtype),
-            np.empty((n_slots + 1, capacity), np.int64),
-            aligned_empty((n_slots, capacity, capacity), dtype),
-            np.full((n_slots, 4), -1, np.int64),
-            aligned_empty((3, capacity), dtype),
-            aligned_empty((4, width), dtype),
-            *qp.workspace(capacity, dtype),
+            *_workspace(n_atoms, width, dtype),
             weights,
             n_iter,
             converged,
         )
-        codes = weights * self._per_cost
-        codes *= sums[:, np.newaxis]
-        return codes.astype(frames.dtype, copy=False), n_iter, converged
+        codes = np.empty(weights.shape, frames.dtype)
+        _restore_scale(weights, sums, self._per_cost, codes)
+        return codes, n_iter, converged
+
+
+@per_thread
+def _workspace(n_atoms: int, width: int, dtype: type) -> tuple[Any, ...]:
+    """The arguments of `_solve` from `precision` to `updates`. Most pages are never touched."""
+    capacity = padded(min(n_atoms, width + 16) + 4)  # With room for the last tile.
+    n_slots = min(_SLOTS, max(1, _MAX_HESSIAN_CELLS // capacity**2))
+    precision = np.finfo(dtype)
+    return (
+        (float(precision.eps), 10 * float(precision.tiny)),
+        aligned_empty((n_slots, 6, width), dtype),
+        aligned_empty((n_slots, width), dtype),
+        aligned_empty((_SLOTS, padded(n_atoms)), dtype),
+        aligned_empty((n_slots, capacity), dtype),
+        np.empty((n_slots + 1, capacity), np.int64),
+        aligned_empty((n_slots, capacity, capacity), dtype),
+        np.empty((n_slots, 4), np.int64),
+        aligned_empty((3, capacity), dtype),
+        aligned_empty((4, width), dtype),
+        *qp.workspace(capacity, dtype),
+    )
+
+
+@kernel
+def _restore_scale(
+    weights: np.ndarray, sums: np.ndarray, per_cost: np.ndarray, out: np.ndarray
+) -> None:
+    for f in range(len(weights)):
+        for k in range(len(per_cost)):
+            out[f, k] = weights[f, k] * per_cost[k] * sums[f]
 
 
 @kernel
@@ -170,13 +188,14 @@ def _normalize(
 @kernel
 def _solve(
     frames: np.ndarray,
-    queue: np.ndarray,
+    skipped: np.ndarray,
     likelihood: np.ndarray,
     atoms: np.ndarray,
     cover: np.ndarray,
     penalty: np.ndarray,
-    accuracy: tuple[float, float, float],
+    tol: float,
     max_iter: int,
+    precision: tuple[float, float],
     spectra: np.ndarray,
     misfits: np.ndarray,
     pulls: np.ndarray,
@@ -192,9 +211,11 @@ def _solve(
     n_iter: np.ndarray,
     converged: np.ndarray,
 ) -> None:
-    """Pass the frames in `queue` through the slots, each until it converges or gives up."""
-    tol, eps, tiny = accuracy
+    """Pass the frames through the slots, each until it converges or gives up."""
+    eps, tiny = precision
     descent, target = scratch[_DESCENT], scratch[_TARGET]
+    for slot in range(len(spectra)):
+        counters[slot, _FRAME] = -1
     taken = 0
     while True:
         n_busy = 0
@@ -235,8 +256,10 @@ def _solve(
                     converged[f] = gap <= tol
                     f = -1
 
-            if f < 0 and taken < len(queue):
-                f, known, counters[slot, _FAILURES] = queue[taken], 0, 0
+            while taken < len(frames) and skipped[taken]:
+                taken += 1
+            if f < 0 and taken < len(frames):
+                f, known, counters[slot, _FAILURES] = taken, 0, 0
                 taken += 1
                 n = _start(
                     frames[f], likelihood[f], atoms, cover, eps, tiny, active, x, state, misfit
@@ -422,8 +445,8 @@ def _advance(y: np.ndarray, state: np.ndarray, misfit: np.ndarray) -> bool:
         old, new = load(state, (_MODEL, b)), load(state, (_TRIAL, b))
         dual, inverse = load(state, (_DUAL, b)), splat(y, 1.0) / new
         exact = load(y, b) * inverse
-        # Newton's step on ``dual * v = y``, kept positive.
-        lowest = splat(y, 0.1) * minimum(dual, exact)
+        # Newton's step on ``dual * v = y``, kept from understating the curvature by far.
+        lowest = splat(y, 0.1) * minimum(maximum(dual, splat(y, 1.0)), exact)
         dual = maximum(load(state, (_RATIO, b)) - dual * ((new - old) / old), lowest)
         curvature, in_use = dual * inverse, load(state, (_CURVATURE, b))
         drift = maximum(maximum(curvature, in_use) / minimum(curvature, in_use), drift)

@@ -1,9 +1,11 @@
-"""The one way in which kernels are compiled."""
+"""How kernels are compiled and called."""
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 
 # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
 _FASTMATH = {"reassoc", "contract", "arcp", "nsz"}
@@ -30,3 +32,23 @@ def subroutine(function: Callable[..., Any]) -> Any:
 def leaf(function: Callable[..., Any]) -> Any:
     """Compile a subroutine that allocates nothing, so that its array views are not counted."""
     return numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)  # type: ignore[call-overload]
+
+
+def plain(array: np.ndarray) -> np.ndarray:
+    """Copy an array if it is strided or read-only, as each would compile a kernel again."""
+    return array if array.flags.carray else np.array(array, order="C")
+
+
+def per_thread(allocate: Callable[..., Any]) -> Callable[..., Any]:
+    """Let each thread reuse its latest scratch arrays while the arguments stay the same.
+
+    Allocating them takes longer than coding a frame, which matters to a live stream.
+    """
+    latest = threading.local()
+
+    def reuse(*key: Any) -> Any:
+        if getattr(latest, "key", None) != key:
+            latest.arrays, latest.key = allocate(*key), key
+        return latest.arrays
+
+    return reuse

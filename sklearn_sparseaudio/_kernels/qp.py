@@ -16,7 +16,7 @@ from .simd import aligned_empty, lanes, load, maximum, splat, store, where_above
 _DIAGONAL, _FREE, _SCORE, _COLUMN, _PIVOTS, _WEIGHTS, _UPDATES = range(7)
 
 
-def workspace(size: int, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+def workspace(size: int, dtype: type) -> tuple[np.ndarray, np.ndarray]:
     """Allocate the `tableau` and `updates` of `minimize`, for up to `size` (padded) weights."""
     n_pivots = 2 * size + 32
     return aligned_empty((_UPDATES + n_pivots, n_pivots), dtype), _UPDATES + np.arange(n_pivots)

@@ -17,6 +17,7 @@ from .._cache import CachingEstimator
 from .._flat import receive
 from .._parallel import map_rows
 from .._validation import FLOATS, check_atom_count, seeded_clone
+from ..dictionary._base import atoms_of
 from ..metrics import snr
 
 MAX_DB = 100.0
@@ -83,20 +84,25 @@ class BaseCoder(
         else:
             self.dictionary_ = None
         source = self.dictionary if self.dictionary_ is None else atoms_of(self.dictionary_)
-        return self._adopt(source, frames)
+        return self._fit_atoms(source, frames)
 
-    def _adopt(self, atoms: ArrayLike, frames: np.ndarray) -> Self:
-        """Become a coder for these atoms, and count the iterations of one training frame."""
+    def _adopt(self, atoms: ArrayLike) -> Self:
+        """Become a coder for these atoms."""
         checked = check_array(atoms, dtype=FLOATS, order="C", copy=True, input_name="dictionary")
         check_atom_count(len(checked))
-        if checked.shape[1] != frames.shape[1]:
-            raise ValueError(
-                f"The atoms have {checked.shape[1]} values but the frames have {frames.shape[1]}. "
-                "Atoms are the rows of the dictionary."
-            )
         self.components_ = checked
         self._reset_cache()
         self._configure()
+        return self
+
+    def _fit_atoms(self, atoms: ArrayLike, frames: np.ndarray) -> Self:
+        """Adopt the atoms, and count the iterations of one training frame."""
+        width = self._adopt(atoms).components_.shape[1]
+        if width != frames.shape[1]:
+            raise ValueError(
+                f"The atoms have {width} values but the frames have {frames.shape[1]}. Atoms are "
+                "the rows of the dictionary."
+            )
         first = next((i for i, frame in enumerate(frames) if frame.any()), 0)
         self.n_iter_ = max(1, self._solve(frames[first : first + 1]).n_iter)
         return self
@@ -209,12 +215,3 @@ class BaseCoder(
         tags.input_tags.positive_only = self._positive_only
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def atoms_of(dictionary: Any) -> np.ndarray:
-    """Return the atoms of a fitted estimator."""
-    if not hasattr(dictionary, "components_"):
-        raise ValueError(
-            f"{dictionary!r} cannot be a dictionary: it has no components_ after fitting."
-        )
-    return dictionary.components_

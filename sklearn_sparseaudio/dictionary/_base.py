@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._flat import Carrier
-from .._validation import validate_frames
+from .._validation import encode_labels, validate_frames
 
 
 class BaseDictionary(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -81,13 +81,23 @@ def warn_capped(requested: int, available: int, where: str = "") -> None:
 
 
 def sounding_rows_by_class(
-    frames: np.ndarray, labels: np.ndarray, classes: np.ndarray
-) -> list[np.ndarray]:
-    """Return the row numbers of each class's frames, without digital silence."""
+    frames: np.ndarray, y: ArrayLike | None
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Return the classes, and the row numbers of each one's frames without digital silence."""
+    classes, labels = encode_labels(np.zeros(len(frames), int) if y is None else y, frames)
     sounding = frames.any(axis=1)
     members = [np.flatnonzero(sounding & (labels == k)) for k in range(len(classes))]
     silent = classes[[len(rows) == 0 for rows in members]]
     if len(silent):
         names = ", ".join(map(repr, silent.tolist()))
         raise ValueError(f"No atoms can be learned for class {names}: it holds only silence.")
-    return members
+    return classes, members
+
+
+def atoms_of(dictionary: Any) -> np.ndarray:
+    """Return the atoms of a fitted estimator."""
+    if not hasattr(dictionary, "components_"):
+        raise ValueError(
+            f"{dictionary!r} cannot be a dictionary: it has no components_ after fitting."
+        )
+    return dictionary.components_

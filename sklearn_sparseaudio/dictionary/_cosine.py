@@ -11,7 +11,6 @@ from .._validation import (
     check_atom_count,
     check_integer,
     check_real,
-    encode_labels,
     unit_rows,
     validate_frames,
 )
@@ -105,10 +104,7 @@ class CosineThresholdDictionary(BaseDictionary):
         check_real(self.T_i, "T_i", maximum=1.0)
         check_real(self.T_I, "T_I", maximum=1.0)
         frames = validate_frames(self, X, reset=True)
-        self.classes_, labels = encode_labels(
-            np.zeros(len(frames), int) if y is None else y, frames
-        )
-        members = sounding_rows_by_class(frames, labels, self.classes_)
+        self.classes_, members = sounding_rows_by_class(frames, y)
         sizes = np.minimum([len(rows) for rows in members], self.n_atoms)
         check_atom_count(sizes.sum())
         if sizes.min() < self.n_atoms:

@@ -1,0 +1,76 @@
+"""Getting atoms that belong to classes, whichever way the dictionary arrived."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+
+from .._flat import Carrier
+from .._validation import seeded_clone
+from ..dictionary._base import BaseDictionary, atoms_of
+from ..dictionary._per_class import PerClassDictionary
+
+
+def fit_class_dictionary(
+    classifier: Any, frames: np.ndarray, y: np.ndarray, carrier: Carrier | None
+) -> Any:
+    """Return a fitted dictionary that has `atom_classes_`."""
+    if carrier is not None:
+        # A dictionary step that carries no labels was not fitted by this pipeline.
+        dictionary, frozen = carrier.dictionary, carrier.y is None
+    elif hasattr(classifier.dictionary, "fit"):
+        dictionary = seeded_clone(classifier.dictionary, classifier.random_state)
+        frozen = isinstance(dictionary, FrozenEstimator)
+        # Only by fitting can one learn whether another library's estimator labels its atoms.
+        if not isinstance(dictionary, BaseDictionary) or dictionary._labels_atoms:
+            dictionary.fit(frames, y)
+    else:
+        raise _cannot_differ("An array of atoms")
+
+    if hasattr(dictionary, "atom_classes_"):
+        return dictionary
+    if frozen:
+        raise _cannot_differ("A frozen dictionary without atom_classes_")
+    per_class = PerClassDictionary(
+        seeded_clone(dictionary, classifier.random_state),
+        n_jobs=classifier.n_jobs,
+        verbose=classifier.verbose,
+    ).fit(frames, y)
+    first, *others = map(atoms_of, per_class.estimators_)
+    if all(np.array_equal(first, atoms) for atoms in others):
+        raise _cannot_differ(f"{type(dictionary).__name__}, on these frames,")
+    return per_class
+
+
+def _cannot_differ(what: str) -> ValueError:
+    return ValueError(
+        f"{what} gives every class the same atoms, so it cannot tell classes apart. Use a "
+        "dictionary that learns, such as CosineThresholdDictionary() or KEMDDictionary(), or pass "
+        "the codes to another classifier."
+    )
+
+
+def match_atoms_to_classes(
+    dictionary: Any, classes: np.ndarray, labels: np.ndarray, carrier: Carrier | None
+) -> np.ndarray:
+    """Return each atom's index in `classes`, or -1 if its class is not among them."""
+    index = {label: k for k, label in enumerate(classes.tolist())}
+    if carrier is not None and carrier.y is not None and dictionary is carrier.dictionary:
+        # Meta-estimators re-encode y. The labels that the dictionary saw give the translation.
+        pairs = set(zip(carrier.y.ravel().tolist(), labels.tolist(), strict=True))
+        index = dict(pairs)
+        if len(index) < len(pairs):
+            raise ValueError(
+                "The dictionary step was fitted with other labels than the classifier, and some of "
+                "its classes span several of the classifier's. Fit both with the same y."
+            )
+    owners = np.array(
+        [index.get(name, -1) for name in np.asarray(dictionary.atom_classes_).tolist()]
+    )
+    missing = np.delete(classes, owners[owners >= 0]).tolist()
+    if missing:
+        raise ValueError(
+            f"The dictionary has no atoms for class {', '.join(map(repr, missing))}. It knows "
+            f"{np.unique(dictionary.atom_classes_).tolist()}."
+        )
+    return owners

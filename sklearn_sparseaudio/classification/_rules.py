@@ -1,0 +1,93 @@
+"""The decision rules: from frames to one score per class."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from .._kernels.distortion import ResidualBound, relative_distortion
+from .._kernels.simd import padded_rows
+from .._validation import unit_rows
+from ..coding._base import MAX_DB
+
+# Small enough that sums of NNZ scores over an hour of frames still rank by count first.
+_TIE_BREAK = 2.0**-24
+
+
+def _decibels(distortion: np.ndarray) -> np.ndarray:
+    return -10 * np.log10(np.maximum(distortion, 10 ** (-MAX_DB / 10)))
+
+
+class WeightRule:
+    """NNZ and SW: code against all atoms at once, and see which class the weights fall on.
+
+    Like every rule, it returns the scores of a block and how many codes did not converge.
+    """
+
+    def __init__(self, coder: Any, owners: np.ndarray, *, count: bool) -> None:
+        self._coder, self._count = coder, count
+        self._starts = np.flatnonzero(np.diff(owners, prepend=-1))
+        self._lengths = np.linalg.norm(coder.components_.astype(np.float64), axis=1)
+        self.n_classes = len(self._starts)
+        self.block_rows = self.decision_rows = coder._block_rows()
+
+    def scores(self, frames: np.ndarray) -> tuple[np.ndarray, int]:
+        codes, _, n_unconverged = self._coder._solve(frames)
+        scores = np.add.reduceat(np.abs(codes) * self._lengths, self._starts, axis=1)
+        if self._count:
+            totals = scores.sum(axis=1, keepdims=True)
+            scores *= _TIE_BREAK / np.where(totals > 0, totals, 1)
+            scores += np.add.reduceat(codes != 0, self._starts, axis=1, dtype=np.int32)
+        return scores, n_unconverged
+
+
+class DistortionRule:
+    """SDR and KL: code against each class's atoms apart, and see how well each fits."""
+
+    def __init__(self, coder: Any, owners: np.ndarray, *, kl: bool) -> None:
+        self._kl = kl
+        self._coders = [
+            clone(coder)._adopt(coder.components_[owners == k]) for k in range(owners[-1] + 1)
+        ]
+        self._bounds = []
+        if coder._positive_only and not kl:
+            self._bounds = [ResidualBound(unit_rows(each.components_)) for each in self._coders]
+        self.n_classes = len(self._coders)
+        self.block_rows = coder._block_rows()
+        # Pruning solves about one class per frame, and needs enough frames of each to be efficient.
+        self.decision_rows = self.block_rows * (4 if self._bounds else 1)
+
+    @property
+    def has_bounds(self) -> bool:
+        return bool(self._bounds)
+
+    def class_scores(self, k: int, frames: np.ndarray) -> tuple[np.ndarray, int]:
+        """The column of `scores` for one class."""
+        coder = self._coders[k]
+        codes, _, n_unconverged = coder._solve(frames)
+        distortion = relative_distortion(frames, codes, coder.components_, kl=self._kl)
+        return _decibels(distortion), n_unconverged
+
+    def scores(self, frames: np.ndarray) -> tuple[np.ndarray, int]:
+        columns = [self.class_scores(k, frames) for k in range(len(self._coders))]
+        return np.column_stack([scores for scores, _ in columns]), sum(n for _, n in columns)
+
+    def upper_bounds(self, frames: np.ndarray) -> np.ndarray:
+        """Scores that no non-negative code can exceed, at a fraction of the cost of `scores`."""
+        unit = padded_rows(unit_rows(frames), np.float32)
+        return _decibels(np.column_stack([bound(unit) for bound in self._bounds]))
+
+
+def make_rule(name: str, coder: Any, owners: np.ndarray) -> WeightRule | DistortionRule:
+    """Build a rule on a fitted coder whose atoms are sorted by `owners`, their class numbers."""
+    if name in ("nnz", "sw"):
+        return WeightRule(coder, owners, count=name == "nnz")
+    return DistortionRule(coder, owners, kl=name == "kl")
+
+
+def check_rule(name: Any, coder: Any) -> None:
+    """Refuse an unknown rule, or one that the coder cannot serve."""
+    if name not in ("sdr", "nnz", "sw", "kl"):
+        raise ValueError(f"rule must be 'sdr', 'nnz', 'sw' or 'kl', got {name!r}.")
+    if name == "kl" and not coder._positive_only:
+        raise ValueError(f"rule='kl' needs ASNACoder. With {type(coder).__name__}, use rule='sdr'.")
