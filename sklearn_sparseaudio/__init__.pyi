@@ -13,3 +13,7 @@ from .metrics import snr as snr
 from .model_selection import BlockedKFold as BlockedKFold
 from .persistence import load_model as load_model
 from .persistence import save_model as save_model
+from ._emd import emd as emd
+from .coding._iht import IHTCoder as IHTCoder
+from .dictionary._fourier import FourierDictionary as FourierDictionary
+from .dictionary._kmeans import KMeansDictionary as KMeansDictionary
