@@ -1,0 +1,92 @@
+"""Mel spectrograms, and a store of those that were computed from files."""
+
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._read import Waveform
+from ._stft import magnitude_stft
+
+_BLOCK_SAMPLES = 2**17
+_HZ_PER_MEL, _KNEE_MEL, _LOG_STEP = 200 / 3, 15, np.log(6.4) / 27
+
+
+def mel_edges(sr: int, n_mels: int) -> NDArray[np.float64]:
+    """Return ``n_mels + 2`` frequencies up to Nyquist: evenly spaced to 1 kHz, then by ratio."""
+    top = sr / 2 / _HZ_PER_MEL
+    if top > _KNEE_MEL:
+        top = _KNEE_MEL + np.log(top / _KNEE_MEL) / _LOG_STEP
+    mels = np.linspace(0, top, n_mels + 2)
+    above_knee = np.maximum(mels - _KNEE_MEL, 0)
+    return _HZ_PER_MEL * (mels - above_knee) * np.exp(_LOG_STEP * above_knee)
+
+
+def mel_filters(sr: int, n_fft: int, n_mels: int) -> NDArray[np.float32]:
+    """Return Slaney's triangular filters of equal area, as bins x bands.
+
+    librosa has the same, but importing them compiles code, which fails on a read-only install.
+    """
+    edges = mel_edges(sr, n_mels)
+    bins = np.fft.rfftfreq(n_fft, 1 / sr)
+    triangles = [edges[band : band + 3] for band in range(n_mels)]
+    filters = [np.interp(bins, t, [0, 2 / (t[2] - t[0]), 0]) for t in triangles]
+    return np.stack(filters, axis=1).astype(np.float32)
+
+
+def mel_power(
+    waveform: Waveform, window: Waveform, hop: int, filters: NDArray[np.float32]
+) -> NDArray[np.float32]:
+    """Return frames x bands, without ever holding the whole linear spectrogram."""
+    if len(waveform) < len(window):
+        waveform = np.pad(waveform, (0, len(window) - len(waveform)))
+    power = np.empty((1 + (len(waveform) - len(window)) // hop, filters.shape[1]), np.float32)
+    step = max(1, _BLOCK_SAMPLES // len(window))
+    for first in range(0, len(power), step):
+        piece = waveform[first * hop : (first + step - 1) * hop + len(window)]
+        spectra = magnitude_stft(piece, window, hop)
+        np.matmul(np.square(spectra, out=spectra), filters, out=power[first : first + step])
+    return power
+
+
+class SpectrogramStore:
+    """Keeps the most recently used spectrograms, up to a number of bytes."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.clear()
+
+    def clear(self) -> None:
+        """Forget everything. The lock is new too, as a forked process needs."""
+        self._lock = threading.Lock()
+        self._entries: OrderedDict[Hashable, list[np.ndarray]] = OrderedDict()
+        self._size = 0
+
+    def get(self, key: Hashable, compute: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
+        """Return the arrays for `key`, which the caller must not change."""
+        with self._lock:
+            if key in self._entries:
+                self._entries.move_to_end(key)
+                return self._entries[key]
+        arrays = compute()
+        size = _size(arrays)
+        with self._lock:
+            if key not in self._entries and size <= self.capacity:
+                self._entries[key] = arrays
+                self._size += size
+                while self._size > self.capacity:
+                    self._size -= _size(self._entries.popitem(last=False)[1])
+        return arrays
+
+
+def _size(arrays: list[np.ndarray]) -> int:
+    return sum(array.nbytes for array in arrays) + 1024  # The key and the objects take room too.
+
+
+# Cross-validation clones estimators, so only the module can carry work from fold to fold.
+store = SpectrogramStore(128 * 2**20)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=store.clear)

@@ -1,0 +1,236 @@
+"""Small rectangles of a log-mel spectrogram."""
+
+import hashlib
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.fft
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from .._validation import MAX_FRAME_LENGTH, check_frame_length, check_integer, check_real
+from ._base import ClipTransformer
+from ._mel import mel_edges, mel_filters, mel_power, store
+from ._read import CheckedClip, Waveform, read_clip
+from ._stft import hann
+
+_PER_SCALE = ("frame_ms", "hop_ms", "n_mels", "patch_shape", "stride")
+_MAX_MELS = 1024
+
+
+class _Scale(NamedTuple):
+    """One time scale, in samples."""
+
+    frame_length: int
+    n_fft: int
+    hop: int
+    n_mels: int
+    n_averaged: int  # Frames in a column of the spectrogram.
+    patch_columns: int
+    patch_bands: int
+    column_stride: int
+    band_stride: int
+
+
+class MelPatches(ClipTransformer):
+    """Turn clips into overlapping patches of their log-mel spectrograms.
+
+    Each clip becomes a read-only array of shape ``(n_times, n_positions, n_features)``: a patch
+    for each step in time and each position in frequency, flattened column by column. Values are
+    decibels above a floor that lies `top_db` under the clip's peak. So they are never negative,
+    do not depend on the recording level, and are zero in silence. A clip that is shorter than
+    one patch is padded with silence.
+
+    Parameters
+    ----------
+    sr : int, default=None
+        Sample rate in Hz, to which all clips are resampled. None takes the lowest rate among the
+        training clips, so that bandwidth does not give a class away.
+    frame_ms : float, default=24
+        Length of the Hann window in milliseconds.
+    hop_ms : float, default=24
+        Milliseconds per column of the spectrogram. Where this is more than half a window, a
+        column is the mean power of several frames, so that no sound falls between columns.
+    n_mels : int, default=64
+        Mel bands between 0 Hz and half the sample rate.
+    patch_shape : (int, int), default=(8, 16)
+        Columns and bands in a patch.
+    stride : (int, int), default=(2, 4)
+        Columns and bands from one patch to the next.
+    top_db : float, default=70
+        Range of levels that is kept, in decibels under the clip's peak.
+    scales : list of dict, default=None
+        Cut patches at several scales from one decoding of each clip. Each dict overrides some of
+        `frame_ms`, `hop_ms`, `n_mels`, `patch_shape` and `stride`. A clip then becomes a tuple
+        with one array per scale, which `ClipEncoder` accepts.
+    cache : bool, default=True
+        Keep the spectrograms of recently read files in memory, at most 128 MiB for the whole
+        process, so that cross-validation and searches decode each file once. Files are recognised
+        by their content, so results never depend on this.
+
+    Attributes
+    ----------
+    sr_ : int
+        The sample rate.
+    frame_length_ : int
+        Samples that a patch spans, at the first scale.
+    hop_length_ : int
+        Samples from one patch to the next, at the first scale.
+
+    See Also
+    --------
+    ClipEncoder : Pools the codes of patches into one row per clip.
+    make_sound_classifier : The recommended pipeline, which starts with this step.
+
+    Examples
+    --------
+    >>> from sklearn_sparseaudio import MelPatches, make_sources
+    >>> clips = make_sources(random_state=0).clips
+    >>> MelPatches().fit_transform(clips)[0].shape
+    (38, 13, 128)
+    >>> two_scales = MelPatches(scales=[{}, {"hop_ms": 96, "patch_shape": (8, 8)}])
+    >>> [patches.shape for patches in two_scales.fit_transform(clips)[0]]
+    [(38, 13, 128), (7, 15, 64)]
+    """
+
+    def __init__(
+        self,
+        sr: int | None = None,
+        *,
+        frame_ms: float = 24,
+        hop_ms: float = 24,
+        n_mels: int = 64,
+        patch_shape: tuple[int, int] = (8, 16),
+        stride: tuple[int, int] = (2, 4),
+        top_db: float = 70,
+        scales: Sequence[Mapping[str, Any]] | None = None,
+        cache: bool = True,
+    ) -> None:
+        self.sr = sr
+        self.frame_ms = frame_ms
+        self.hop_ms = hop_ms
+        self.n_mels = n_mels
+        self.patch_shape = patch_shape
+        self.stride = stride
+        self.top_db = top_db
+        self.scales = scales
+        self.cache = cache
+
+    def _configure(self, sr: int) -> None:
+        check_real(self.top_db, "top_db", 1, 200)
+        overrides = [{}] if self.scales is None else self.scales
+        if not (
+            isinstance(overrides, list | tuple)
+            and overrides
+            and all(isinstance(o, Mapping) and set(o) <= set(_PER_SCALE) for o in overrides)
+        ):
+            raise ValueError(
+                f"scales must be a list of dicts with keys among {_PER_SCALE}, got {self.scales!r}."
+            )
+        shared = {name: getattr(self, name) for name in _PER_SCALE}
+        scales = [_in_samples(sr, **{**shared, **override}) for override in overrides]
+        self._scales = [list(scale) for scale in scales]  # Plain, for model files.
+        self._filters = [mel_filters(sr, scale.n_fft, scale.n_mels) for scale in scales]
+        first = scales[0]
+        self.frame_length_ = (first.patch_columns * first.n_averaged - 1) * first.hop + first.n_fft
+        self.hop_length_ = first.column_stride * first.n_averaged * first.hop
+
+    def _clip_frames(self, clip: CheckedClip) -> Any:
+        if not (self.cache and isinstance(clip.source, str)):
+            return self._frames(read_clip(clip, self.sr_))
+        try:
+            with open(clip.source, "rb") as file:
+                content = hashlib.file_digest(file, "sha256").digest()
+        except OSError as error:
+            raise ValueError(f"Cannot read {clip.name}: {error.strerror}.") from None
+        key = (content, self.sr_, self.top_db, *(tuple(scale[:5]) for scale in self._scales))
+        return self._cut(store.get(key, lambda: self._spectrograms(read_clip(clip, self.sr_))))
+
+    def _frames(self, waveform: Waveform) -> Any:
+        return self._transform_waveform(waveform)  # Each scale pads for itself.
+
+    def _transform_waveform(self, waveform: Waveform) -> Any:
+        return self._cut(self._spectrograms(waveform))
+
+    def _spectrograms(self, waveform: Waveform) -> list[np.ndarray]:
+        """Return columns x bands for each scale, in decibels above the floor."""
+        peak = max(waveform.max(initial=0), -waveform.min(initial=0))
+        if peak > 0:  # Squares of very low or high levels would leave the range of float32.
+            waveform = waveform / peak
+        powers, spectrograms = {}, []
+        for scale, filters in zip(map(_Scale._make, self._scales), self._filters, strict=True):
+            analysis = scale[:4]
+            if analysis not in powers:
+                window = np.zeros(scale.n_fft, np.float32)
+                window[: scale.frame_length] = hann(scale.frame_length)
+                powers[analysis] = mel_power(waveform, window, scale.hop, filters)
+            spectrograms.append(_decibels(powers[analysis], scale.n_averaged, self.top_db))
+        return spectrograms
+
+    def _cut(self, spectrograms: list[np.ndarray]) -> Any:
+        patches = tuple(map(_patches, spectrograms, map(_Scale._make, self._scales)))
+        return patches[0] if self.scales is None else patches
+
+
+def _in_samples(
+    sr: int, *, frame_ms: float, hop_ms: float, n_mels: int, patch_shape: Any, stride: Any
+) -> _Scale:
+    """Check the parameters of one scale, and convert them."""
+    check_real(frame_ms, "frame_ms", 0.01)
+    check_real(hop_ms, "hop_ms", 0.01, 60_000)
+    check_integer(n_mels, "n_mels")
+    for name, pair in (("patch_shape", patch_shape), ("stride", stride)):
+        if np.shape(pair) != (2,):
+            raise ValueError(f"{name} must be a pair (columns, bands), got {pair!r}.")
+        for value in pair:
+            check_integer(value, name)
+    if n_mels > _MAX_MELS:
+        raise ValueError(f"n_mels={n_mels} is past the limit of {_MAX_MELS}.")
+    if patch_shape[1] > n_mels:
+        raise ValueError(f"Patches of {patch_shape[1]} bands do not fit in n_mels={n_mels}.")
+    if math.prod(patch_shape) > MAX_FRAME_LENGTH:
+        raise ValueError(
+            f"patch_shape={patch_shape} is past the limit of {MAX_FRAME_LENGTH:,} values."
+        )
+    frame_length = max(2, round(sr * frame_ms / 1000))
+    check_frame_length(frame_length)
+    # The window is padded with zeros until even the narrowest band covers a bin.
+    finest = math.ceil(sr / (1.5 * mel_edges(sr, n_mels)[1]))
+    n_averaged = math.ceil(round(2 * hop_ms / frame_ms, 6)) or 1
+    return _Scale(
+        frame_length,
+        scipy.fft.next_fast_len(max(frame_length, finest), real=True),
+        max(1, round(sr * hop_ms / n_averaged / 1000)),
+        int(n_mels),
+        n_averaged,
+        *map(int, (*patch_shape, *stride)),
+    )
+
+
+def _decibels(power: np.ndarray, n_averaged: int, top_db: float) -> NDArray[np.float32]:
+    """Average groups of frames, of which the last may be smaller, and take their level."""
+    n_whole = len(power) // n_averaged
+    columns = np.empty((-(-len(power) // n_averaged), power.shape[1]), np.float32)
+    groups = power[: n_whole * n_averaged].reshape(n_whole, n_averaged, power.shape[1])
+    np.mean(groups, axis=1, out=columns[:n_whole])
+    if n_whole < len(columns):
+        columns[-1] = power[n_whole * n_averaged :].mean(axis=0)
+    peak = columns.max()
+    if peak > 0:
+        columns /= peak
+        columns *= 10 ** (float(top_db) / 10)
+    np.log10(np.maximum(columns, 1, out=columns), out=columns)
+    columns *= 10
+    return columns
+
+
+def _patches(spectrogram: np.ndarray, scale: _Scale) -> NDArray[np.float32]:
+    """Return times x positions x features, as a view in which patches that overlap share memory."""
+    bands = sliding_window_view(spectrogram, scale.patch_bands, axis=1)[:, :: scale.band_stride]
+    n_columns, n_positions, width = bands.shape
+    strips = np.zeros((n_positions, max(n_columns, scale.patch_columns), width), np.float32)
+    strips[:, :n_columns] = bands.swapaxes(0, 1)
+    runs = sliding_window_view(strips.reshape(n_positions, -1), scale.patch_columns * width, axis=1)
+    return runs[:, :: scale.column_stride * width].swapaxes(0, 1)
