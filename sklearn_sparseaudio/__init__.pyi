@@ -23,3 +23,4 @@ from .model_selection import BlockedKFold as BlockedKFold
 from .persistence import load_model as load_model
 from .persistence import save_model as save_model
 from .whitening import Whitener as Whitener
+from .dictionary._kemd import KEMDDictionary as KEMDDictionary
