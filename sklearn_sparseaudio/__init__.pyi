@@ -15,6 +15,7 @@ from .coding._asna import ASNACoder as ASNACoder
 from .coding._iht import IHTCoder as IHTCoder
 from .dictionary._cosine import CosineThresholdDictionary as CosineThresholdDictionary
 from .dictionary._fourier import FourierDictionary as FourierDictionary
+from .dictionary._kemd import KEMDDictionary as KEMDDictionary
 from .dictionary._kmeans import KMeansDictionary as KMeansDictionary
 from .dictionary._per_class import PerClassDictionary as PerClassDictionary
 from .metrics import epsilon_sparsity as epsilon_sparsity
@@ -22,5 +23,9 @@ from .metrics import snr as snr
 from .model_selection import BlockedKFold as BlockedKFold
 from .persistence import load_model as load_model
 from .persistence import save_model as save_model
+from .plots._timeline import TimelineDisplay as TimelineDisplay
+from .separation import separate as separate
+from .timeline._segment import Segment as Segment
+from .timeline._segment import segment as segment
+from .timeline._stream import StreamClassifier as StreamClassifier
 from .whitening import Whitener as Whitener
-from .dictionary._kemd import KEMDDictionary as KEMDDictionary

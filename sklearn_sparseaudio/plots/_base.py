@@ -1,0 +1,53 @@
+"""What the displays share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+SILENCE_COLOR = "0.85"
+_MAX_LABEL_LENGTH = 40
+
+
+def pyplot() -> Any:
+    """Import matplotlib's pyplot, which is an optional dependency."""
+    try:
+        import matplotlib.pyplot
+    except ImportError as error:
+        raise ImportError(
+            "Plots need matplotlib: pip install 'sklearn-sparseaudio[plot]'"
+        ) from error
+    return matplotlib.pyplot
+
+
+def get_axes(ax: Any, size: tuple[float, float]) -> Any:
+    """Return `ax`, or the axes of a new figure of `size` inches."""
+    return pyplot().subplots(figsize=size, layout="constrained")[1] if ax is None else ax
+
+
+def get_panels(axes: Any, count: int, size: tuple[float, float], **options: Any) -> np.ndarray:
+    """Return `count` axes: the caller's, or those of a new figure, one above the other."""
+    if axes is None:
+        axes = pyplot().subplots(count, figsize=size, layout="constrained", **options)[1]
+    axes = np.ravel(axes)
+    if len(axes) != count:
+        raise ValueError(f"This plot has {count} panels, but got {len(axes)} axes.")
+    return axes
+
+
+def as_text(label: Any) -> str:
+    """Return a label that matplotlib draws as it was typed, on one line and never as a formula."""
+    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(label))
+    if len(text) > _MAX_LABEL_LENGTH:
+        half = _MAX_LABEL_LENGTH // 2
+        text = f"{text[:half]}\N{HORIZONTAL ELLIPSIS}{text[1 - half :]}"
+    return text.replace("$", r"\$")
+
+
+def class_colors(count: int) -> Sequence[Any]:
+    """Return a colour for each class. None of them is grey, which stands for silence."""
+    colormaps = pyplot().colormaps
+    pairs = [color for color in colormaps["tab20"].colors if len(set(color)) > 1]
+    if count <= len(pairs):
+        return (pairs[::2] + pairs[1::2])[:count]
+    return list(colormaps["turbo"](np.linspace(0.05, 0.95, count)))

@@ -1,0 +1,1 @@
+"""Who sounds when, in recordings and in live streams."""
