@@ -42,6 +42,7 @@ from .simd import (
 _SLOTS = 16
 _MAX_HESSIAN_CELLS = 2**26  # Over all slots; very large problems get fewer of them.
 _FIRST_ATOMS = 8
+_MAX_CUTS = 20
 _REFRESH_DRIFT = 1.35  # The Hessian is reused until some bin's curvature changes by this factor.
 
 # float32 is twice as fast. Its rounding moves the gap by about 1e-7, so it aims for less than tol
@@ -51,7 +52,7 @@ _FLOAT32_MIN_TOL, _FLOAT32_MARGIN, _FLOAT32_MAX_ITER, _FLOAT32_FAINTEST = 1e-6, 
 # Rows of a slot's spectra, of the scratch weights, and columns of a slot's counters.
 _FLOOR, _MODEL, _RATIO, _DUAL, _CURVATURE, _TRIAL = range(6)
 _DESCENT, _TARGET, _NONZERO = range(3)
-_FRAME, _SIZE, _HESSIAN_SIZE, _FAILURES = range(4)
+_FRAME, _SIZE, _HESSIAN_SIZE, _DAMPING = range(4)
 
 
 class Tables(NamedTuple):
@@ -236,20 +237,25 @@ def _solve(
                 gap = math.log(1.0 + pull[argmax(pull, len(pull))]) - 1.0
                 for j in range(n):
                     gap += x[j]
-                failures = counters[slot, _FAILURES]
-                if not gap <= tol and n_iter[f] < max_iter and failures < 4:
+                damping, n_cuts = counters[slot, _DAMPING], _MAX_CUTS
+                if not gap <= tol and n_iter[f] < max_iter:
                     n_iter[f] += 1
                     n = _admit(pull, tol / 2, known == 0, n, active, x, descent)
                     _extend_hessian(atoms, active, known, n, state[_CURVATURE], tile, hessian)
-                    # A step that fails is tried again with more damping. The last is so damped
-                    # that it follows the scaled gradient, which always descends.
-                    ridge = 8 * eps if failures == 0 else 1e-8 * 1e3**failures
+                    ridge = max(8 * eps, 1e-9) * 10.0**damping
                     qp.minimize(hessian, n, x, descent, tol / 4, ridge, tableau, updates, target)
-                    known, y = n, frames[f]
-                    counters[slot, _FAILURES] += 1
-                    if _search_line(y, atoms, active, n, x, scratch, members[-1], state, eps):
-                        counters[slot, _FAILURES] = 0
-                        known = 0 if _advance(y, state, misfit) else n
+                    n_cuts = _search_line(
+                        frames[f], atoms, active, n, x, scratch, members[-1], state, eps
+                    )
+                if n_cuts < _MAX_CUTS:
+                    # A poor step points to a singular Hessian. Enough damping turns the next ones
+                    # towards the scaled gradient, which always descends.
+                    counters[slot, _DAMPING] = (
+                        min(damping + 3, 9) if n_cuts > 2 else max(damping - 1, 0)
+                    )
+                    # Unused atoms leave the working set only with a new Hessian.
+                    full = n == len(active) - 4
+                    known = 0 if _advance(frames[f], state, misfit) or full else n
                 else:
                     for j in range(n):
                         codes[f, active[j]] = x[j]
@@ -259,7 +265,7 @@ def _solve(
             while taken < len(frames) and skipped[taken]:
                 taken += 1
             if f < 0 and taken < len(frames):
-                f, known, counters[slot, _FAILURES] = taken, 0, 0
+                f, known, counters[slot, _DAMPING] = taken, 0, 0
                 taken += 1
                 n = _start(
                     frames[f], likelihood[f], atoms, cover, eps, tiny, active, x, state, misfit
@@ -299,7 +305,7 @@ def _start(
         k = argmax(likelihood, len(likelihood))
         if n == 0:
             best = likelihood[k]
-        active[n], x[n] = k, math.exp(5 * (likelihood[k] - best))
+        active[n], x[n] = k, math.exp(max(5 * (likelihood[k] - best), -7.0))
         likelihood[k] = -np.inf
         overlap = distance = zero
         for b in range(0, len(y), step):
@@ -401,10 +407,13 @@ def _search_line(
     used: np.ndarray,
     state: np.ndarray,
     eps: float,
-) -> bool:
-    """Move `x` towards the target as far as the objective falls; leave its model in the trial."""
+) -> int:
+    """Move `x` towards the target, and return how often the step was cut until the objective fell.
+
+    The new model is left in the trial row.
+    """
     target, nonzero, trial = scratch[_TARGET], scratch[_NONZERO], state[_TRIAL]
-    for _ in range(30):
+    for n_cuts in range(_MAX_CUTS):
         count, cost = 0, 0.0
         for j in range(n):
             used[count], nonzero[count] = active[j], target[j]
@@ -430,10 +439,11 @@ def _search_line(
         if cost - gain <= 3 * eps:
             for j in range(n):
                 x[j] = target[j]
-            return True
+            return n_cuts
+        shrink = 1.0 / (2 << n_cuts)  # Ever faster: a weight may be out by many decades.
         for j in range(n):
-            target[j] = (target[j] + x[j]) / 2
-    return False
+            target[j] = x[j] + shrink * (target[j] - x[j])
+    return _MAX_CUTS
 
 
 @leaf
