@@ -1,7 +1,7 @@
 """The flat spelling: how a dictionary travels down a Pipeline, which passes only X."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -26,6 +26,7 @@ class Carrier(NDArrayOperatorsMixin):
     dictionary: Any
     coder: Any = None
     y: np.ndarray | None = None  # The labels that the dictionary was just fitted with.
+    edited: bool = False  # Once the values are assigned to, the frames no longer stand for them.
 
     ndim = 2
 
@@ -51,6 +52,7 @@ class Carrier(NDArrayOperatorsMixin):
             return tuple(v._values if isinstance(v, Carrier) else v for v in values)
 
         if "out" in kwargs:
+            self.edited |= any(out is self for out in kwargs["out"])
             kwargs["out"] = plain(kwargs["out"])
         return getattr(ufunc, method)(*plain(inputs), **kwargs)
 
@@ -81,9 +83,11 @@ class Carrier(NDArrayOperatorsMixin):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self._values[key] = value
+        self.edited = True
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        # Whether the values have been read must not change the hash.
+        return {k: v for k, v in vars(self).items() if k != "_values" or self.edited}
 
     def __repr__(self) -> str:
         return repr(self._values)
@@ -92,7 +96,7 @@ class Carrier(NDArrayOperatorsMixin):
 def receive(step: Any, X: Any, *, reset: bool) -> tuple[np.ndarray, Carrier | None]:
     """Return the frames that reach a coder or classifier, and their carrier if they have one."""
     name = type(step).__name__
-    if not isinstance(X, Carrier):
+    if not isinstance(X, Carrier) or X.edited:
         if step.dictionary is None:
             raise ValueError(_no_dictionary(name, fitting=reset))
         return validate_frames(step, X, reset=reset), None

@@ -82,7 +82,8 @@ def _spread(
         require="sharedmem" if nested else None,
         return_as="generator" if backend.supports_return_generator else "list",
     )
-    with _blas_limit.held() if nested or backend.uses_threads else nullcontext():
+    in_threads = nested or getattr(backend, "uses_threads", False)
+    with _blas_limit.held() if in_threads else nullcontext():
         yield from parallel(joblib.delayed(function)(item) for item in items)
 
 
@@ -113,20 +114,21 @@ def map_rows(
     """Yield ``rows, function(X[rows])`` for consecutive blocks of rows.
 
     Blocks do not depend on `n_jobs`, so results do not either. They bound the working memory and
-    the wait after Ctrl-C: choose `block_rows` for 5 to 100 ms of work. The first block is timed,
+    the wait after Ctrl-C: choose `block_rows` for 5 to 100 ms of work. A short first block is timed,
     and the rest stay on this thread if they would finish before workers had started.
     """
-    blocks = [slice(start, start + block_rows) for start in range(0, len(X), block_rows)]
+    if len(X) <= block_rows:
+        return [(slice(0, len(X)), function(X))] if len(X) else []
+    first = -(-block_rows // 8)
+    blocks = [slice(start, start + block_rows) for start in range(first, len(X), block_rows)]
 
     def results() -> Iterator[Result]:
         start = time.perf_counter()
-        yield function(X[:block_rows])
-        rest = [X[rows] for rows in blocks[1:]]
-        if (time.perf_counter() - start) * len(rest) < _WORTH_SPREADING_SECONDS:
-            yield from map(function, rest)
-        else:
-            yield from _spread(function, rest, n_jobs)
+        result = function(X[:first])
+        expected = (time.perf_counter() - start) * len(X) / first
+        yield result
+        workers = n_jobs if expected > _WORTH_SPREADING_SECONDS else 1
+        yield from _spread(function, [X[rows] for rows in blocks], workers)
 
-    return (
-        zip(blocks, with_progress(results(), len(blocks), progress), strict=True) if blocks else ()
-    )
+    tracked = with_progress(results(), len(blocks) + 1, progress)
+    return zip([slice(0, first), *blocks], tracked, strict=True)

@@ -1,0 +1,174 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from oracles import kl_objective, scipy_kl_code
+from scipy.optimize import nnls
+from sklearn.decomposition import NMF
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.model_selection import cross_val_predict
+from sklearn.preprocessing import StandardScaler
+
+from sklearn_sparseaudio import (
+    ASNACoder,
+    BlockedKFold,
+    CosineThresholdDictionary,
+    FourierDictionary,
+    IHTCoder,
+    SparseSourceClassifier,
+)
+from sklearn_sparseaudio.classification._rules import DistortionRule
+
+RULES = ["sdr", "nnz", "sw", "kl"]
+
+
+def classifier(n_atoms=8, **params):
+    return SparseSourceClassifier(CosineThresholdDictionary(n_atoms), random_state=0, **params)
+
+
+def test_rules_match_their_definitions(spectra):
+    fitted, X = classifier().fit(spectra.X, spectra.y), spectra.X_test[::6]
+    expected = {rule: np.empty((len(X), 3)) for rule in RULES}
+    for i, y in enumerate(X):
+        joint = scipy_kl_code(y, fitted.components_)
+        for k, label in enumerate(fitted.classes_):
+            own = fitted.atom_classes_ == label
+            atoms = fitted.components_[own]
+            code = scipy_kl_code(y, atoms)
+            residual = np.linalg.norm(y - code @ atoms)
+            expected["sdr"][i, k] = 20 * np.log10(np.linalg.norm(y) / residual)
+            expected["kl"][i, k] = -10 * np.log10(kl_objective(y, code, atoms) / y.sum())
+            expected["nnz"][i, k] = (joint[own] > 1e-9).sum()
+            expected["sw"][i, k] = joint[own].sum()
+    for rule in RULES:
+        assert_allclose(fitted.set_params(rule=rule).source_scores(X), expected[rule], atol=1e-3)
+
+
+def test_nnz_ties_go_to_the_larger_sum_of_weights():
+    fitted = classifier(1, rule="nnz").fit([[1, 0], [0, 1]], ["a", "b"])
+    assert fitted.predict([[2, 1], [1, 2]]).tolist() == ["a", "b"]
+
+
+@given(seed=st.integers(0, 2**31), n_atoms=st.integers(1, 20), spread=st.floats(1e-3, 3))
+def test_pruned_decisions_equal_those_from_all_scores(seed, n_atoms, spread):
+    random = np.random.default_rng(seed)
+    y = np.arange(160) % 4
+    X = random.random(24) + spread * random.random((4, 24))[y] * random.random((160, 24)) ** 3
+    X[100:104] = 0
+    fitted = classifier(n_atoms).fit(X[:80], y[:80])
+    scores = fitted.source_scores(X)
+    assert_array_equal(fitted.predict(X), scores.argmax(axis=1))
+    for window in (1, 3, 1000, None):
+        sums = [scores[max(0, i + 1 - (window or 160)) : i + 1].sum(axis=0) for i in range(160)]
+        leads = np.max(sums, axis=1) - np.choose(
+            fitted.predict_sequence(X, window), np.transpose(sums)
+        )
+        assert leads.max() < 1e-9
+    weights = random.random(160) * (random.random(160) < 0.5)
+    assert fitted.predict_total(X, weights) == (weights @ scores).argmax()
+
+
+def test_bounds_are_just_above_non_negative_least_squares(spectra):
+    fitted, X = classifier(20).fit(spectra.X, spectra.y), spectra.X_test
+    residuals = [[nnls(atoms.T, y)[1] for atoms in np.split(fitted.components_, 3)] for y in X]
+    best = 20 * np.log10(np.linalg.norm(X, axis=1, keepdims=True) / residuals)
+    slack = fitted._rule().upper_bounds(X) - best
+    assert 0 <= slack.min() <= slack.max() < 0.05
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_silence_casts_no_vote(spectra, rule):
+    fitted = classifier(rule=rule).fit(spectra.X, spectra.y)
+    X = np.vstack([spectra.X_test[-10:], np.zeros((30, 48))])
+    assert not fitted.source_scores(X)[10:].any()
+    assert fitted.predict_sequence(X)[-1] == fitted.predict_total(X) == "rain"
+
+
+def test_scores_are_finite_for_exact_fits_and_uncovered_bins():
+    fitted = classifier(1).fit([[1, 1, 0], [0, 0, 1]], ["a", "b"])
+    assert fitted.source_scores([[2, 2, 0]]).tolist() == [[100, 0]]
+    scores = fitted.set_params(rule="kl").source_scores([[2, 2, 0.1]])
+    assert np.isfinite(scores).all()
+    assert scores[0, 0] > scores[0, 1]
+
+
+def test_unlabelled_dictionary_is_fitted_per_class(spectra):
+    nmf = NMF(3, init="random", tol=1e-2)
+    fitted = SparseSourceClassifier(nmf, random_state=0).fit(spectra.X, spectra.y)
+    alone = nmf.set_params(random_state=0).fit(spectra.X[spectra.y == "hum"])
+    assert_allclose(fitted.components_[fitted.atom_classes_ == "hum"], alone.components_)
+    assert fitted.score(spectra.X_test, spectra.y_test) > 0.9
+
+
+def test_frozen_dictionary_is_matched_by_label(spectra):
+    two = spectra.y != "hum"
+    knows_all = FrozenEstimator(CosineThresholdDictionary(8).fit(spectra.X, spectra.y))
+    fitted = SparseSourceClassifier(knows_all).fit(spectra.X[two], spectra.y[two])
+    assert_array_equal(fitted.components_, knows_all.components_[knows_all.atom_classes_ != "hum"])
+    knows_two = FrozenEstimator(CosineThresholdDictionary(8).fit(spectra.X[two], spectra.y[two]))
+    with pytest.raises(ValueError, match="no atoms for class 'hum'"):
+        SparseSourceClassifier(knows_two).fit(spectra.X, spectra.y)
+
+
+def test_refit_keeps_nothing_cached(spectra):
+    reused = classifier().fit(spectra.X, spectra.y)
+    reused.predict(spectra.X_test)
+    reused.set_params(dictionary__n_atoms=15).fit(spectra.X, spectra.y)
+    fresh = classifier(15).fit(spectra.X, spectra.y)
+    assert_array_equal(reused.source_scores(spectra.X_test), fresh.source_scores(spectra.X_test))
+
+
+def test_unconverged_codes_warn_once_per_call(spectra):
+    fitted = classifier(30, coder=ASNACoder(max_iter=1)).fit(spectra.X, spectra.y)
+    for method in (fitted.predict, fitted.source_scores, fitted.predict_sequence):
+        with pytest.warns(ConvergenceWarning) as caught:
+            method(spectra.X_test)
+        assert len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"dictionary": np.eye(48)}, "array of atoms gives every class the same"),
+        ({"dictionary": FourierDictionary(64), "coder": IHTCoder()}, "every class the same"),
+        ({"dictionary": FrozenEstimator(FourierDictionary(64).fit(np.eye(48)))}, "frozen"),
+        ({"dictionary": StandardScaler()}, "no components_"),
+        ({"rule": "SDR"}, "rule must be"),
+        ({"rule": "kl", "coder": IHTCoder()}, "needs ASNACoder"),
+        ({"coder": ASNACoder(np.eye(48))}, "dictionary of its own"),
+        ({"coder": "asna"}, "coder must be"),
+    ],
+)
+def test_unworkable_parameters_name_the_cause(spectra, params, message):
+    with pytest.raises(ValueError, match=message):
+        classifier().set_params(**params).fit(spectra.X, spectra.y)
+
+
+def test_single_class_is_named(spectra):
+    with pytest.raises(ValueError, match="only one class, 'hum'"):
+        classifier().fit(spectra.X[:60], spectra.y[:60])
+
+
+@pytest.mark.parametrize(("n_atoms", "rule", "floor"), [(100, "sdr", 0.945), (300, "kl", 0.982)])
+def test_accuracy_on_the_real_sources(sources12, n_atoms, rule, floor):
+    X, y = sources12
+    predicted = cross_val_predict(classifier(n_atoms, rule=rule), X, y, cv=BlockedKFold())
+    assert balanced_accuracy_score(y, predicted) >= floor
+
+
+def test_pruning_is_exact_and_effective_on_the_real_sources(sources12, monkeypatch):
+    X, y = sources12
+    fitted = classifier(100).fit(X[::2], y[::2])
+    expected = fitted.classes_[fitted.source_scores(X).argmax(axis=1)]
+    solve, solved = DistortionRule.class_scores, []
+
+    def counting(rule, k, frames):
+        solved.append(len(frames))
+        return solve(rule, k, frames)
+
+    monkeypatch.setattr(DistortionRule, "class_scores", counting)
+    assert_array_equal(fitted.predict(X), expected)
+    assert sum(solved) < 1.2 * len(X)

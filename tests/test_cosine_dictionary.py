@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics.pairwise import cosine_similarity
+from sklearn.preprocessing import normalize
+
+from sklearn_sparseaudio import CosineThresholdDictionary
+
+
+def algorithm_2_2(X, y, n_atoms, T_i, T_I, seed):
+    """The paper's loop, one frame at a time, with the top-up."""
+    random, earlier, counts = np.random.RandomState(seed), [], []
+    for label in np.unique(y):
+        own, rejected = [], []
+        for frame in normalize(X[random.permutation(np.flatnonzero(y == label))]):
+            fits = all(frame @ a <= T_i for a in own) and all(frame @ a <= T_I for a in earlier)
+            (own if fits and len(own) < n_atoms else rejected).append(frame)
+        counts.append(len(own))
+        closeness = [max((frame @ atom for atom in own), default=-1) for frame in rejected]
+        order = sorted(range(len(rejected)), key=lambda i: (closeness[i] <= T_i, closeness[i]))
+        earlier += own + [rejected[i] for i in order[: n_atoms - len(own)]]
+    return np.array(earlier), counts
+
+
+@given(
+    seed=st.integers(0, 2**31),
+    n_atoms=st.integers(1, 40),
+    T_i=st.floats(0.6, 1.0),
+    T_I=st.floats(0.6, 1.0),
+)
+def test_matches_the_papers_loop(seed, n_atoms, T_i, T_I):
+    X, y = np.random.default_rng(seed).random((450, 8)), np.arange(450) % 3
+    atoms, counts = algorithm_2_2(X, y, n_atoms, T_i, T_I, seed)
+    fitted = CosineThresholdDictionary(n_atoms, T_i=T_i, T_I=T_I, random_state=seed).fit(X, y)
+    assert_allclose(fitted.components_, atoms)
+    assert_array_equal(fitted.n_accepted_, counts)
+    assert_array_equal(fitted.atom_classes_, np.repeat([0, 1, 2], n_atoms))
+
+
+def test_accepted_atoms_meet_both_thresholds(spectra):
+    fitted = CosineThresholdDictionary(30, T_i=0.82, T_I=0.8, random_state=0)
+    fitted.fit(spectra.X, spectra.y)
+    assert 1 < fitted.n_accepted_.min() < 30
+    for k, count in enumerate(fitted.n_accepted_):
+        accepted = fitted.components_[30 * k : 30 * k + count]
+        assert np.triu(cosine_similarity(accepted), 1).max() <= 0.82
+        assert (accepted @ fitted.components_[: 30 * k].T <= 0.8).all()
+
+
+def test_thresholds_of_one_accept_identical_frames():
+    X = np.tile(np.random.default_rng(0).random(50, np.float32), (20, 1))
+    fitted = CosineThresholdDictionary(10, T_i=1, T_I=1).fit(X, np.arange(20) % 2)
+    assert fitted.n_accepted_.tolist() == [10, 10]
+
+
+def test_without_labels_there_is_one_class(spectra):
+    assert CosineThresholdDictionary(7).fit(spectra.X).atom_classes_.tolist() == [0] * 7
+
+
+def test_few_frames_cap_the_atoms_with_one_warning(spectra):
+    with pytest.warns(UserWarning, match="n_atoms=100.* 55 in class 'hum'") as caught:
+        fitted = CosineThresholdDictionary().fit(spectra.X[5:], spectra.y[5:])
+    assert len(caught) == 1
+    assert len(fitted.components_) == 175
+
+
+def test_silent_class_is_named(spectra):
+    with pytest.raises(ValueError, match=r"'rain'.*only silence"):
+        CosineThresholdDictionary(5).fit(spectra.X * (spectra.y != "rain")[:, None], spectra.y)
+
+
+@pytest.mark.parametrize("params", [{"T_i": 95}, {"T_I": -0.1}, {"T_i": "high"}, {"n_atoms": 0}])
+def test_bad_parameters_are_named(spectra, params):
+    with pytest.raises(ValueError, match=next(iter(params))):
+        CosineThresholdDictionary(**params).fit(spectra.X)

@@ -1,0 +1,135 @@
+import multiprocessing
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import sklearn_sparseaudio as sa
+from sklearn_sparseaudio import _parallel
+from sklearn_sparseaudio._parallel import map_items, map_rows
+
+
+@pytest.fixture
+def fitted(spectra, monkeypatch):
+    monkeypatch.setattr(_parallel, "_WORTH_SPREADING_SECONDS", 0)
+    dictionary = sa.CosineThresholdDictionary(10, random_state=0)
+    return sa.SparseSourceClassifier(dictionary).fit(spectra.X, spectra.y)
+
+
+def blas_threads(_=None):
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+@pytest.mark.parametrize("backend", ["threading", "loky"])
+def test_results_do_not_depend_on_the_workers(fitted, spectra, backend):
+    X = np.tile(spectra.X_test, (80, 1))
+    coder = sa.ASNACoder(fitted.components_).fit(X)
+    methods = (fitted.predict, fitted.source_scores, fitted.predict_sequence, coder.transform)
+    expected = [method(X) for method in methods]
+    with joblib.parallel_config(backend, n_jobs=2):
+        for method, serial in zip(methods, expected, strict=True):
+            assert_array_equal(method(X), serial)
+
+
+def test_two_jobs_run_at_once_on_one_blas_thread_each():
+    both_running = threading.Barrier(2, timeout=30)
+
+    def job(_):
+        both_running.wait()
+        return blas_threads()
+
+    with threadpool_limits(2):
+        before = blas_threads()
+        assert list(map_items(job, range(2), n_jobs=2)) == [{1}, {1}]
+        assert blas_threads() == before
+
+
+def test_overlapping_calls_restore_blas():
+    with threadpool_limits(2):
+        before = blas_threads()
+        first, second = (iter(map_items(abs, range(3), n_jobs=2)) for _ in range(2))
+        next(first), next(second), list(first)
+        assert blas_threads() == {1}
+        list(second)
+        assert blas_threads() == before
+
+
+def test_inner_loop_does_not_spread_over_busy_workers():
+    def outer(_):
+        inner = map_items(lambda _: threading.get_ident(), range(8), n_jobs=-1)
+        return set(inner) == {threading.get_ident()}
+
+    assert all(map_items(outer, range(2), n_jobs=2))
+
+
+@pytest.mark.parametrize("n_rows", [0, 1, 16, 17, 100])
+def test_blocks_cover_every_row_once(n_rows):
+    X, seen = np.arange(n_rows), np.zeros(n_rows)
+    for rows, block in map_rows(np.copy, X, block_rows=16, n_jobs=2):
+        assert len(block) <= 16
+        seen[rows] += block + 1
+    assert_array_equal(seen, X + 1)
+
+
+def test_interrupt_stops_the_remaining_work():
+    started = []
+
+    def job(item):
+        started.append(item)
+        time.sleep(0.005)
+        if item == 3:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        list(map_items(job, range(5000), n_jobs=2))
+    assert len(started) < 2500
+
+
+def test_progress_goes_to_stderr(spectra, capsys):
+    sa.CosineThresholdDictionary(5, verbose=1).fit(spectra.X, spectra.y)
+    captured = capsys.readouterr()
+    assert "Selecting atoms" in captured.err
+    assert not captured.out
+
+
+def test_threads_may_share_a_model(fitted, spectra):
+    batches = [np.tile(spectra.X_test[i:], (10, 1)) for i in range(8)]
+    with ThreadPoolExecutor(4) as pool:
+        for batch, labels in zip(batches, list(pool.map(fitted.predict, batches)), strict=True):
+            assert_array_equal(labels, fitted.predict(batch))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_fork_after_a_call(fitted, spectra):
+    X = np.tile(spectra.X_test, (80, 1))
+    expected = fitted.set_params(n_jobs=2).predict(X)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_array_equal(pool.apply_async(fitted.predict, [X]).get(60), expected)
+
+
+def test_works_where_no_cache_folder_is_writable(tmp_path):
+    # Permissions do not stop root, so a file stands wherever a cache folder would be made.
+    package = tmp_path / sa.__name__
+    shutil.copytree(Path(sa.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    (package / "_kernels" / "__pycache__").touch()
+    (home := tmp_path / "home").touch()
+    env = os.environ | dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(home))
+    script = (
+        "import sklearn_sparseaudio as sa; print(sa.__file__);"
+        "print(sa.ASNACoder([[1, 1]]).fit_transform([[3, 3]]))"
+    )
+    output = subprocess.check_output(
+        [sys.executable, "-c", script], cwd=tmp_path, env=env, text=True
+    )
+    assert output.split() == [str(package / "__init__.py"), "[[3.]]"]
