@@ -114,8 +114,8 @@ def map_rows(
     """Yield ``rows, function(X[rows])`` for consecutive blocks of rows.
 
     Blocks do not depend on `n_jobs`, so results do not either. They bound the working memory and
-    the wait after Ctrl-C: choose `block_rows` for 5 to 100 ms of work. A short first block is timed,
-    and the rest stay on this thread if they would finish before workers had started.
+    the wait after Ctrl-C: choose `block_rows` for 5 to 100 ms of work. A short first block is
+    timed, and the rest stay on this thread if they would finish before workers had started.
     """
     if len(X) <= block_rows:
         return [(slice(0, len(X)), function(X))] if len(X) else []

@@ -95,7 +95,7 @@ def documented_callables():
                     yield pytest.param(method, id=f"{name}.{attribute}")
 
 
-@pytest.mark.parametrize("public", documented_callables())
+@pytest.mark.parametrize("public", list(documented_callables()))
 def test_docstring_matches_signature(public):
     sections = NumpyDocString(inspect.getdoc(public))
     entries = sections["Parameters"] or (

@@ -38,7 +38,9 @@ def fit_class_dictionary(
     ).fit(frames, y)
     first, *others = map(atoms_of, per_class.estimators_)
     if all(np.array_equal(first, atoms) for atoms in others):
-        raise _cannot_differ(f"{type(dictionary).__name__}, on these frames,")
+        raise _cannot_differ(
+            f"{type(dictionary).__name__}, on these frames of {frames.shape[1]} feature(s),"
+        )
     return per_class
 
 
