@@ -122,7 +122,7 @@ def test_items_are_computed_when_indexed(transformer, paths):
     for part in frames[::-1][:1], frames[[2]], frames[np.array([False, False, True])]:
         assert_same(pickle.loads(pickle.dumps(part)), [last])
     assert [len(part) for part in train_test_split(frames, test_size=1)] == [2, 1]
-    with pytest.raises(ValueError, match=r"0\.wav: no such file"):
+    with pytest.raises(ValueError, match=r"(?i)0\.wav: no such file"):
         frames[0]
     with pytest.raises(IndexError):
         frames[3]

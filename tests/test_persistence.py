@@ -68,7 +68,9 @@ def rewrite(path, member, edit, compression=zipfile.ZIP_STORED):
         CalibratedClassifierCV(SGDClassifier(), cv=2),
         KNeighborsClassifier(),
         MLPClassifier(max_iter=2),
-        GridSearchCV(LogisticRegression(), {"C": [1, 2]}, cv=BlockedKFold(2), scoring="f1_macro"),
+        GridSearchCV(
+            LogisticRegression(), {"tol": [1e-3, 1e-4]}, cv=BlockedKFold(2), scoring="f1_macro"
+        ),
     ],
     ids=lambda model: type(model).__name__,
 )
