@@ -5,11 +5,12 @@ envelope and the odd entries the other. Between two neighbouring knots the mean 
 is then a single cubic, which is evaluated once instead of each envelope separately.
 """
 
+from typing import Any
+
 import numpy as np
 
-from .jit import kernel, subroutine
-from .masks import greater, lowest_bit
-from .simd import lanes, load, splat, store
+from .jit import kernel, leaf
+from .simd import greater, lanes, load, lowest_bit, splat, store
 
 # Knots mirrored beyond each end of a frame: two for each envelope.
 _MIRRORED = 4
@@ -20,7 +21,7 @@ _WORD = 64
 _RAMP = np.arange(16.0)
 
 
-@subroutine
+@leaf
 def _find_extrema(signal: np.ndarray, n: int, knots: np.ndarray) -> int:
     """Write the places of the extrema from `knots[_MIRRORED]` on, and return their number.
 
@@ -42,6 +43,7 @@ def _find_extrema(signal: np.ndarray, n: int, knots: np.ndarray) -> int:
             direction = np.sign(lowest_bit(falls) - lowest_bit(rises))
         moves = rises | falls
         against, along = (falls, rises) if direction > 0 else (rises, falls)
+        # Each turn is the first step against the present direction since the turn before.
         while against != 0:
             turn = against & -against
             stop = start = base + lowest_bit(against)
@@ -55,7 +57,7 @@ def _find_extrema(signal: np.ndarray, n: int, knots: np.ndarray) -> int:
     return end - _MIRRORED
 
 
-@subroutine
+@leaf
 def _is_balanced(signal: np.ndarray, n: int, n_extrema: int) -> bool:
     """Whether the numbers of extrema and of zero crossings differ by one at most."""
     crossings = 0
@@ -64,14 +66,14 @@ def _is_balanced(signal: np.ndarray, n: int, n_extrema: int) -> bool:
     return abs(n_extrema - crossings) <= 1
 
 
-@subroutine
+@leaf
 def _mirror(
     knots: np.ndarray,
     values: np.ndarray,
-    outer: int,
-    inward: int,
+    outer: Any,
+    inward: Any,
     n_extrema: int,
-    edge: int,
+    edge: Any,
     edge_value: float,
 ) -> int:
     """Continue the knots past one edge of the frame, and return the index of the last one added.
@@ -93,7 +95,7 @@ def _mirror(
     return outer - inward * count
 
 
-@subroutine
+@leaf
 def _fit_splines(
     knots: np.ndarray, values: np.ndarray, first: int, last: int, cubics: np.ndarray
 ) -> None:
@@ -122,7 +124,7 @@ def _fit_splines(
         cubics[i, 2] = (following - square) / (3 * width)
 
 
-@subroutine
+@leaf
 def _mean_envelope(
     signal: np.ndarray,
     n: int,
@@ -136,8 +138,10 @@ def _mean_envelope(
     end = _MIRRORED + n_extrema
     for i in range(_MIRRORED, end):
         values[i] = signal[knots[i]]
-    first = _mirror(knots, values, np.int64(_MIRRORED), np.int64(1), n_extrema, n - n, signal[0])
-    last = _mirror(knots, values, end - 1, np.int64(-1), n_extrema, n - 1, signal[n - 1])
+    # Constants are cast, or numba would compile the function once for each.
+    begin, forward, backward = np.int64(_MIRRORED), np.int64(1), np.int64(-1)
+    first = _mirror(knots, values, begin, forward, n_extrema, np.int64(0), signal[0])
+    last = _mirror(knots, values, end - 1, backward, n_extrema, n - 1, signal[n - 1])
     _fit_splines(knots, values, first, last, cubics)
 
     for i in range(first + 1, last - 1):

@@ -2,15 +2,15 @@
 
 A frame is coded in two stages.
 
-1. Grow. Atoms join the support four at a time, each the one that lowers the least-squares error
-   most, until there are a few too many. Errors are measured after whitening, or the directions
-   that most atoms share would decide every choice. The four are chosen from a shortlist, so that
-   bringing every other atom up to date is one matrix product rather than four passes over memory.
+1. Grow. Up to four atoms join the support at a time, each the one that lowers the least-squares
+   error most, until there are a few too many. Errors are measured after whitening, or the
+   directions that most atoms share would decide every choice. The four come from a shortlist, so
+   that bringing all other atoms up to date is one matrix product, not four passes over memory.
 2. Threshold. In the original metric, the atoms whose loss costs least are dropped, and the weights
    of the rest are refitted.
 
-Choices are made in float32 and the weights are corrected in float64. No BLAS is called for a
-frame, so its code does not depend on the frames around it.
+The first stage runs in float32 and the second in float64. Neither calls BLAS, so the code of a
+frame does not depend on the frames around it.
 """
 
 from typing import Any, NamedTuple
@@ -18,20 +18,24 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from .jit import kernel, subroutine
-from .masks import count_bits, greater, lowest_bit, where_greater
+from .jit import kernel, leaf
+from .linalg import argmax
 from .simd import (
     VECTOR_BYTES,
     aligned_empty,
+    count_bits,
+    greater,
     lanes,
     largest,
     load,
+    lowest_bit,
     maximum,
     padded,
     padded_rows,
     splat,
     store,
     total,
+    where_above,
 )
 
 _STEP = 4  # Atoms added in one iteration.
@@ -50,7 +54,7 @@ class Tables(NamedTuple):
     """What the pursuit needs to know of a dictionary."""
 
     atoms: np.ndarray  # Unit rows.
-    gram: np.ndarray  # Its lower triangle, row after row.
+    gram: np.ndarray  # Only the lower triangle, row after row.
     analysis: np.ndarray  # Maps a frame to its whitened correlations; stored in panels.
     whitened_gram: np.ndarray  # Scaled to a unit diagonal.
 
@@ -60,7 +64,8 @@ def prepare(atoms: np.ndarray, n_nonzero: int) -> Tables:
     n_atoms, length = atoms.shape
     tall = n_atoms > length
     energies, directions = linalg.eigh(atoms.T @ atoms if tall else atoms @ atoms.T, driver="evd")
-    # Flatten only as many of the strongest directions as a code can span.
+    # Flatten only as many of the strongest directions as a code can span. The shortest codes
+    # cannot make up for a choice made in another metric, so for them the whitening fades out.
     ridge = max(energies[-min(n_nonzero, len(energies))] * (0.3 + (8 / n_nonzero) ** 4), 0.1)
     inverse = (directions * (ridge / (energies + ridge))) @ directions.T
     whitened = atoms @ inverse if tall else inverse @ atoms
@@ -88,8 +93,8 @@ def pursue(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Code float64 frames of unit or zero length.
 
-    Returns the atoms of each frame and their weights, with atom -1 and weight 0 in unused places,
-    and the iterations that each frame took: ``max_iter + 1`` if that many were not enough.
+    Returns the atoms of each frame and their weights, with weight 0 in unused places, and the
+    iterations that each frame took: ``max_iter + 1`` if that many were not enough.
     """
     n_frames, length = frames.shape
     n_atoms, width = tables.whitened_gram.shape
@@ -122,7 +127,7 @@ def pursue(
     )
 
     weights = np.zeros((n_frames, room))
-    scratch = aligned_empty((2 * room, room), np.float64), np.empty((7, 2 * room))
+    root, rows = aligned_empty((2 * room, room), np.float64), np.empty((4, 2 * room))
     _threshold(
         padded_rows(frames, np.float64),
         tables.atoms,
@@ -131,18 +136,19 @@ def pursue(
         tol,
         supports,
         weights,
-        *scratch,
+        root,
+        rows,
     )
-    return supports[:, :n_nonzero], weights[:, :n_nonzero], n_iter
+    return supports[:, :size], weights[:, :size], n_iter
 
 
-@subroutine
+@leaf
 def _four(values: np.ndarray, i: int, last: int) -> Any:
     """Return ``values[i : i + 4]`` as a tuple, repeating ``values[last]`` past that place."""
     return values[i], values[min(i + 1, last)], values[min(i + 2, last)], values[min(i + 3, last)]
 
 
-@subroutine
+@leaf
 def _combine_panel(
     factors: np.ndarray, row: int, rows: np.ndarray, first: int, n: int, column: int
 ) -> Any:
@@ -161,17 +167,18 @@ def _combine_panel(
     return (a0, b0, c0, d0), (a1, b1, c1, d1)
 
 
-@subroutine
-def _combine_rows(factors: np.ndarray, rows: np.ndarray, n: int, column: int) -> Any:
+@leaf
+def _combine_column(factors: np.ndarray, rows: np.ndarray, n: int, column: int) -> Any:
     """Return the vector of ``factors[:n] @ rows[:n]`` that starts at `column`."""
     a = b = c = d = splat(rows, 0.0)
-    for i in range(0, n - 3, 4):
-        a += splat(rows, factors[i]) * load(rows, (i, column))
-        b += splat(rows, factors[i + 1]) * load(rows, (i + 1, column))
-        c += splat(rows, factors[i + 2]) * load(rows, (i + 2, column))
-        d += splat(rows, factors[i + 3]) * load(rows, (i + 3, column))
+    for quarter in range(n // 4):
+        i = 4 * quarter
+        a += splat(rows, factors[np.uint64(i)]) * load(rows, (i, column))
+        b += splat(rows, factors[np.uint64(i + 1)]) * load(rows, (i + 1, column))
+        c += splat(rows, factors[np.uint64(i + 2)]) * load(rows, (i + 2, column))
+        d += splat(rows, factors[np.uint64(i + 3)]) * load(rows, (i + 3, column))
     for i in range(n & -4, n):
-        a += splat(rows, factors[i]) * load(rows, (i, column))
+        a += splat(rows, factors[np.uint64(i)]) * load(rows, (i, column))
     return (a + b) + (c + d)
 
 
@@ -188,7 +195,7 @@ def _correlate(frames: np.ndarray, panels: np.ndarray, correlations: np.ndarray)
                     store(correlations, (row + i, column), sums[half][i])
 
 
-@subroutine
+@leaf
 def _measure_gains(correlations: np.ndarray, outside: np.ndarray, gains: np.ndarray) -> float:
     """Write the squared error that each atom would remove into `gains`, and return the largest.
 
@@ -197,13 +204,13 @@ def _measure_gains(correlations: np.ndarray, outside: np.ndarray, gains: np.ndar
     best, limit = splat(gains, 0.0), splat(gains, _DEPENDENT)
     for j in range(0, len(gains), lanes(gains)):
         correlation, energy = load(correlations, j), load(outside, j)
-        gain = where_greater(energy, limit, correlation * correlation / energy)
+        gain = where_above(energy, limit, correlation * correlation / energy, splat(gains, 0.0))
         store(gains, j, gain)
         best = maximum(gain, best)
     return largest(best)
 
 
-@subroutine
+@leaf
 def _shortlist(
     correlations: np.ndarray,
     outside: np.ndarray,
@@ -243,7 +250,7 @@ def _shortlist(
     return count
 
 
-@subroutine
+@leaf
 def _update_all(
     gram: np.ndarray,
     support: np.ndarray,
@@ -265,6 +272,10 @@ def _update_all(
         for i in range(old + _STEP):
             factors[b, i] = 0.0
     j0, j1, j2, j3 = _four(support, old, new - 1)
+    ba, ca, da = factors[1, old], factors[2, old], factors[3, old]
+    cb, db, dc = factors[2, old + 1], factors[3, old + 1], factors[3, old + 2]
+    scales = pivots[0, 0], pivots[0, 1], pivots[0, 2], pivots[0, 3]
+    coordinates = pivots[1, 0], pivots[1, 1], pivots[1, 2], pivots[1, 3]
     for panel in range(len(outside) // _PANEL):
         first = panel * factors.shape[1]
         sums = _combine_panel(factors, 0, basis, first, old, 0)
@@ -272,23 +283,23 @@ def _update_all(
             lane = half * lanes(basis)
             j = panel * _PANEL + lane
             a, b, c, d = sums[0] if half == 0 else sums[1]
-            a = (load(gram, (j0, j)) - a) * splat(basis, pivots[0, 0])
-            b += a * splat(basis, factors[1, old])
-            c += a * splat(basis, factors[2, old])
-            d += a * splat(basis, factors[3, old])
-            b = (load(gram, (j1, j)) - b) * splat(basis, pivots[0, 1])
-            c += b * splat(basis, factors[2, old + 1])
-            d += b * splat(basis, factors[3, old + 1])
-            c = (load(gram, (j2, j)) - c) * splat(basis, pivots[0, 2])
-            d += c * splat(basis, factors[3, old + 2])
-            d = (load(gram, (j3, j)) - d) * splat(basis, pivots[0, 3])
+            a = (load(gram, (j0, j)) - a) * splat(basis, scales[0])
+            b += a * splat(basis, ba)
+            c += a * splat(basis, ca)
+            d += a * splat(basis, da)
+            b = (load(gram, (j1, j)) - b) * splat(basis, scales[1])
+            c += b * splat(basis, cb)
+            d += b * splat(basis, db)
+            c = (load(gram, (j2, j)) - c) * splat(basis, scales[2])
+            d += c * splat(basis, dc)
+            d = (load(gram, (j3, j)) - d) * splat(basis, scales[3])
             store(basis, (first + old, lane), a)
             store(basis, (first + old + 1, lane), b)
             store(basis, (first + old + 2, lane), c)
             store(basis, (first + old + 3, lane), d)
             store(outside, j, load(outside, j) - (a * a + b * b + c * c + d * d))
-            explained = a * splat(basis, pivots[1, 0]) + b * splat(basis, pivots[1, 1])
-            explained += c * splat(basis, pivots[1, 2]) + d * splat(basis, pivots[1, 3])
+            explained = a * splat(basis, coordinates[0]) + b * splat(basis, coordinates[1])
+            explained += c * splat(basis, coordinates[2]) + d * splat(basis, coordinates[3])
             store(correlations, j, load(correlations, j) - explained)
     for i in range(old, new):
         outside[support[i]] = 0.0
@@ -349,20 +360,17 @@ def _grow(
                         cut = min(cut, _RIVAL * listed_gains[c])
                 elif best <= max(cut, floor):
                     break
-                bits = 0
-                for c in range(0, _SHORTLIST, lanes(gram)):
-                    bits |= greater(splat(gram, best), load(listed_gains, c)) << c
-                pick = lowest_bit(~bits)
+                pick = argmax(listed_gains, _SHORTLIST)
                 support[k] = listed[pick]
                 own = factors[k - old]
                 for i in range(k):
                     own[i] = listed_basis[i, pick]
                 for c in range(_SHORTLIST):
-                    listed_gram[c] = gram[listed[pick], listed[c]]
+                    listed_gram[c] = gram[support[k], np.uint64(listed[c])]
                 scale = pivots[0, k - old] = 1 / np.sqrt(listed_outside[pick])
                 pivots[1, k - old] = listed_correlations[pick] * scale
                 for c in range(0, _SHORTLIST, lanes(gram)):
-                    row = load(listed_gram, c) - _combine_rows(own, listed_basis, k, c)
+                    row = load(listed_gram, c) - _combine_column(own, listed_basis, k, c)
                     row *= splat(gram, scale)
                     store(listed_basis, (k, c), row)
                     store(listed_outside, c, load(listed_outside, c) - row * row)
@@ -374,23 +382,24 @@ def _grow(
                 _update_all(gram, support, old, k, factors, pivots, basis, correlations, outside)
 
 
-@subroutine
+@leaf
 def _invert(
     gram: np.ndarray, support: np.ndarray, k: int, root: np.ndarray, factors: np.ndarray
 ) -> None:
     """Make ``root[:k].T @ root[:k]`` the inverse Gram matrix of the first `k` atoms of `support`.
 
     The Cholesky factor is built above the diagonal and its inverse below, by the same row
-    operations. An atom that depends on those before it is left out, as zeros.
+    operations. An atom that depends on those before it is left out, as zeros. `support` must be in
+    descending order, so that each row is read from one stretch of the packed `gram`.
     """
     for i in range(k):
         for j in range(0, root.shape[1], lanes(root)):
             store(root, (i, j), splat(root, 0.0))
-    for i in range(k):
-        for j in range(i + 1):
-            low, high = min(support[i], support[j]), max(support[i], support[j])
-            root[j, i] = gram[np.uint64((high * (high + 1) >> 1) + low)]
+        start = support[i] * (support[i] + 1) >> 1
+        for j in range(i, k):
+            root[i, np.uint64(j)] = gram[np.uint64(start + support[np.uint64(j)])]
 
+    # Four rows at a time: take off the rows before them in one product, then off each other.
     for first in range(0, k, 4):
         for j in range(first):
             for b in range(4):
@@ -421,6 +430,78 @@ def _invert(
                 store(root, (i, column), load(root, (i, column)) * scale)
 
 
+@leaf
+def _fit(
+    frame: np.ndarray,
+    atoms: np.ndarray,
+    support: np.ndarray,
+    k: int,
+    root: np.ndarray,
+    weights: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """Write the least-squares weights of the frame on the first `k` atoms of `support`."""
+    correlations, coordinates = scratch[0], scratch[1]
+    for i in range(0, k, 4):
+        j0, j1, j2, j3 = _four(support, i, k - 1)
+        a = b = c = d = splat(atoms, 0.0)
+        for t in range(0, len(frame), lanes(atoms)):
+            x = load(frame, t)
+            a, b = a + x * load(atoms, (j0, t)), b + x * load(atoms, (j1, t))
+            c, d = c + x * load(atoms, (j2, t)), d + x * load(atoms, (j3, t))
+        correlations[i], correlations[i + 1] = total(a), total(b)
+        correlations[i + 2], correlations[i + 3] = total(c), total(d)
+    for j in range(k, root.shape[1]):
+        correlations[j] = 0.0
+    for i in range(k):
+        products = splat(root, 0.0)
+        for j in range(0, i + 1, lanes(root)):
+            products += load(root, (i, j)) * load(correlations, j)
+        coordinates[i] = total(products)
+    for j in range(0, k, lanes(root)):
+        store(weights, j, _combine_column(coordinates, root, k, j))
+
+
+@leaf
+def _drop(
+    root: np.ndarray, k: int, n_nonzero: int, tol: float, weights: np.ndarray, scratch: np.ndarray
+) -> None:
+    """Zero the cheapest weight and refit, until few enough are left and each is worth `tol`.
+
+    Dropping an atom adds its squared weight, over its entry in the diagonal of the inverse Gram
+    matrix, to the error. It takes one outer product off the inverse: a further row of `root`.
+    """
+    diagonal, factors = scratch[0], scratch[1]
+    for j in range(0, k, lanes(root)):
+        squares = splat(root, 0.0)
+        for i in range(j, k):
+            squares += load(root, (i, j)) * load(root, (i, j))
+        store(diagonal, j, squares)
+
+    for n_rows in range(k, 2 * k):
+        n_kept, drop, least = 0, 0, np.inf
+        for i in range(k):
+            if diagonal[i] > 0:
+                n_kept += 1
+                if weights[i] * weights[i] < least * diagonal[i]:
+                    drop, least = i, weights[i] * weights[i] / diagonal[i]
+        if n_kept <= n_nonzero and least > tol * tol:
+            break
+        for i in range(n_rows):
+            factors[i] = root[i, drop] if i < k else -root[i, drop]
+        scale = 1 / np.sqrt(diagonal[drop])
+        for j in range(0, k, lanes(root)):
+            store(root, (n_rows, j), _combine_column(factors, root, n_rows, j) * splat(root, scale))
+        shift = weights[drop] * scale
+        diagonal[drop] = 0.0
+        for i in range(k):
+            weights[i] -= shift * root[n_rows, i]
+            diagonal[i] -= root[n_rows, i] * root[n_rows, i]
+    for i in range(k):
+        if diagonal[i] <= 0:
+            weights[i] = 0.0
+
+
 @kernel
 def _threshold(
     frames: np.ndarray,
@@ -429,64 +510,23 @@ def _threshold(
     n_nonzero: int,
     tol: float,
     supports: np.ndarray,
-    all_weights: np.ndarray,
+    weights: np.ndarray,
     root: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """Fit weights on each support, and cut it down to `n_nonzero` atoms, moved to its front."""
-    factors, correlations, diagonal = scratch[0], scratch[1], scratch[2]
+    """Fit weights on each support, and zero all but `n_nonzero` of them."""
+    unsorted = np.empty(supports.shape[1], np.int32)
     for f in range(len(frames)):
-        support, weights = supports[f], all_weights[f]
+        support = supports[f]
         k = 0
         while support[k] >= 0:
-            products = splat(atoms, 0.0)
-            for t in range(0, frames.shape[1], lanes(atoms)):
-                products += load(atoms, (support[k], t)) * load(frames, (f, t))
-            correlations[k] = total(products)
+            unsorted[k] = support[k]
             k += 1
-        for j in range(k, root.shape[1]):
-            correlations[j] = 0.0
-        _invert(gram, support, k, root, scratch[3:])
         for i in range(k):
-            products = splat(root, 0.0)
-            for j in range(0, k, lanes(root)):
-                products += load(root, (i, j)) * load(correlations, j)
-            factors[i] = total(products)
-        for j in range(0, k, lanes(root)):
-            store(weights, j, _combine_rows(factors, root, k, j))
-            squares = splat(root, 0.0)
-            for i in range(j, k):
-                squares += load(root, (i, j)) * load(root, (i, j))
-            store(diagonal, j, squares)
-
-        # Dropping an atom adds its squared weight, over its entry in the diagonal of the inverse,
-        # to the error. It takes one outer product off the inverse, kept as a further row of root.
-        for n_rows in range(k, 2 * k):
-            n_kept, drop, least = 0, 0, np.inf
-            for i in range(k):
-                if diagonal[i] > 0:
-                    n_kept += 1
-                    if weights[i] * weights[i] < least * diagonal[i]:
-                        drop, least = i, weights[i] * weights[i] / diagonal[i]
-            if n_kept <= n_nonzero and least > tol * tol:
-                break
-            for i in range(n_rows):
-                factors[i] = root[i, drop] if i < k else -root[i, drop]
-            scale = 1 / np.sqrt(diagonal[drop])
-            for j in range(0, k, lanes(root)):
-                store(
-                    root, (n_rows, j), _combine_rows(factors, root, n_rows, j) * splat(root, scale)
-                )
-            shift = weights[drop] * scale
-            diagonal[drop] = 0.0
-            for i in range(k):
-                weights[i] -= shift * root[n_rows, i]
-                diagonal[i] -= root[n_rows, i] * root[n_rows, i]
-
-        end = 0
-        for i in range(k):
-            atom, weight = support[i], weights[i]
-            support[i], weights[i] = -1, 0.0
-            if diagonal[i] > 0:
-                support[end], weights[end] = atom, weight
-                end += 1
+            rank = 0
+            for j in range(k):
+                rank += unsorted[j] > unsorted[i]
+            support[rank] = unsorted[i]
+        _invert(gram, support, k, root, scratch)
+        _fit(frames[f], atoms, support, k, root, weights[f], scratch)
+        _drop(root, k, n_nonzero, tol, weights[f], scratch)

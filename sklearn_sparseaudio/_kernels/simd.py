@@ -14,10 +14,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import config, types
+from numba import config, extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike
+
+# Typed, an intrinsic would seem to want its typing context from every caller.
+intrinsic: Any = extending.intrinsic
 
 ALIGNMENT = 64
 _FEATURES = config.CPU_FEATURES
@@ -217,6 +220,33 @@ def where_above(_: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", args[0], args[1]), args[2], args[3])
 
     return a(a, a, a, a), generate
+
+
+@intrinsic
+def greater(_: Any, a: Any, b: Any) -> Any:
+    """``greater(a, b)``: an integer whose bit i is set if lane i of `a` exceeds that of `b`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">", *args), ir.IntType(a.lanes))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(a, a), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """``lowest_bit(bits)``: the place of the lowest bit that is set, or 64 if none is."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def count_bits(_: Any, bits: Any) -> Any:
+    """``count_bits(bits)``: how many bits are set."""
+    return types.int64(types.int64), lambda context, builder, _, args: builder.ctpop(args[0])
 
 
 @intrinsic

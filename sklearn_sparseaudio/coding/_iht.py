@@ -1,9 +1,10 @@
 """Signed sparse codes by hard thresholding."""
 
 import warnings
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import linalg
 
 from .._kernels import iht
@@ -95,15 +96,19 @@ class IHTCoder(BaseCoder):
         check_integer(self.max_iter, "max_iter")
         if self.algorithm not in _ALGORITHMS:
             raise ValueError(f"algorithm must be one of {_ALGORITHMS}, got {self.algorithm!r}.")
-        n_atoms, length = self.components_.shape
-        self.n_nonzero_coefs_ = int(min(self.n_nonzero_coefs, n_atoms, length))
+        self.n_nonzero_coefs_ = int(min(self.n_nonzero_coefs, *self.components_.shape))
+
+    def _fit_atoms(self, atoms: ArrayLike, frames: np.ndarray) -> Self:
+        super()._fit_atoms(atoms, frames)
         if self.n_nonzero_coefs_ < self.n_nonzero_coefs:
+            n_atoms, length = self.components_.shape
             warnings.warn(
                 f"n_nonzero_coefs={self.n_nonzero_coefs}, but {n_atoms} atoms of {length} values "
                 f"allow only {self.n_nonzero_coefs_}. It is capped at that.",
                 UserWarning,
-                stacklevel=4,
+                stacklevel=3,
             )
+        return self
 
     def _block_rows(self) -> int:
         n_atoms, length = self.components_.shape

@@ -38,8 +38,8 @@ class KEMDDictionary(BaseDictionary):
         How the atoms are shared among the IMFs, fastest first, and the trend. Its length sets the
         number of IMFs. The defaults give the paper's 64, 128, 192, 192 and 256 atoms.
     n_refinements : int, default=0
-        Steps that refit the atoms by least squares to their codes on a sample of the frames.
-        0 is the paper's method. About 20 give most of the gain.
+        Steps that code a sample of the frames, refit the atoms by least squares, and replace some
+        that are seldom used. 0 is the paper's method. About 20 give most of the gain.
     n_nonzero_coefs : int, default=64
         The size of the codes that refinement aims at.
     n_jobs : int, default=None
@@ -54,7 +54,7 @@ class KEMDDictionary(BaseDictionary):
     components_ : ndarray of shape (n_atoms, n_samples)
         The atoms, of unit length, in order of scale.
     atom_scales_ : ndarray of shape (n_atoms,)
-        The scale that each atom came from: 0 for the first IMF, and the trend last.
+        The scale of each atom before refinement: 0 for the first IMF, and the trend last.
     n_features_in_ : int
         The number of samples in a frame.
 
