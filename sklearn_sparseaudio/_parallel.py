@@ -1,11 +1,12 @@
 """Spreading work over threads, or over the joblib backend that the user has chosen."""
 
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import joblib
@@ -64,11 +65,20 @@ def with_progress(items: Iterable[Result], total: int, label: str | None) -> Ite
     return track(items, label, total=total, console=Console(stderr=True))
 
 
+def _in_dask_task() -> bool:
+    """joblib's Dask backend, unlike its others, does not count how deeply calls are nested."""
+    distributed = sys.modules.get("distributed")
+    try:
+        return distributed is not None and distributed.get_worker() is not None
+    except ValueError:
+        return False
+
+
 def _spread(
     function: Callable[[Any], Result], items: Sequence[Any], n_jobs: int | None
 ) -> Iterator[Result]:
     backend, configured = get_active_backend(prefer="threads")
-    nested = bool(backend.nesting_level)
+    nested = bool(backend.nesting_level) or _in_dask_task()
     if nested and (n_jobs is None or n_jobs < 0):
         n_jobs = 1  # An outer loop, such as a search, already occupies the workers.
     elif n_jobs is None:
@@ -84,7 +94,8 @@ def _spread(
     )
     in_threads = nested or getattr(backend, "uses_threads", False)
     with _blas_limit.held() if in_threads else nullcontext():
-        yield from parallel(joblib.delayed(function)(item) for item in items)
+        # As an argument, Dask would store an item on one worker and lose it with that worker.
+        yield from parallel(joblib.delayed(partial(function, item))() for item in items)
 
 
 def map_items(
