@@ -1,7 +1,7 @@
 """Values that are derived from fitted state, and so are never saved."""
 
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from sklearn.base import BaseEstimator
 
@@ -30,8 +30,3 @@ class CachingEstimator(BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self._reset_cache()
-
-    def __copy__(self) -> Self:
-        copy = object.__new__(type(self))
-        vars(copy).update(vars(self))
-        return copy

@@ -79,6 +79,15 @@ def seeded_clone(estimator: Any, random_state: Any) -> Any:
     return copy.set_params(**dict.fromkeys(unset, random_state))
 
 
+def snapshot(estimator: Any) -> Any:
+    """Copy an estimator, sharing its arrays, so that a later refit leaves the copy as it is."""
+    copy = object.__new__(type(estimator))
+    vars(copy).update(vars(estimator))
+    # While a Pipeline fits a step, it lends the step this link back to the whole Pipeline.
+    vars(copy).pop("_parent_callback_ctx", None)
+    return copy
+
+
 def unit_rows(X: np.ndarray) -> np.ndarray:
     """Scale rows to unit length at any level that their dtype holds. Zero rows stay zero."""
     peaks = np.maximum(X.max(axis=1), -X.min(axis=1))[:, np.newaxis]

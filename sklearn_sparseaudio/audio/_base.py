@@ -1,6 +1,5 @@
 """What all transformers from clips to frames share."""
 
-import copy
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
@@ -11,6 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._validation import snapshot
 from ._read import CheckedClip, Clip, Waveform, check_clips, check_rate, read_clip
 
 
@@ -120,7 +120,7 @@ class ClipTransformer(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
             clip is decoded each time that it is indexed, so the sequence takes little memory.
         """
         check_is_fitted(self, "sr_")
-        return ClipFrames(copy.copy(self), check_clips(X, self.sr_))
+        return ClipFrames(snapshot(self), check_clips(X, self.sr_))
 
     def fit_transform(self, X: Iterable[Clip], y: Any = None) -> ClipFrames:
         """Fit, then return the frames of each clip.

@@ -52,8 +52,8 @@ class ASNACoder(BaseCoder):
     --------
     >>> from sklearn_sparseaudio import ASNACoder
     >>> atoms = [[1.0, 1.0, 0.0], [0.0, 1.0, 1.0], [1.0, 0.0, 0.0]]
-    >>> ASNACoder(atoms).fit_transform([[2.0, 5.0, 3.5]]).round(2)
-    array([[1.91, 3.34, 0.  ]])
+    >>> ASNACoder(atoms).fit_transform([[2.0, 6.0, 3.0]]).round(2)
+    array([[2.2, 3.3, 0. ]])
     """
 
     _positive_only = True

@@ -2,7 +2,6 @@
 
 import warnings
 from abc import ABCMeta, abstractmethod
-from copy import copy
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -16,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, check_non_negative
 from .._cache import CachingEstimator
 from .._flat import receive
 from .._parallel import map_rows
-from .._validation import FLOATS, check_atom_count, seeded_clone
+from .._validation import FLOATS, check_atom_count, seeded_clone, snapshot
 from ..dictionary._base import atoms_of
 from ..metrics import snr
 
@@ -125,7 +124,7 @@ class BaseCoder(
         frames, carrier = self._receive(X)
         if carrier is None:
             return self._encode(frames)
-        return replace(carrier, dictionary=self.dictionary_, coder=copy(self))
+        return replace(carrier, dictionary=self.dictionary_, coder=snapshot(self))
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """Rebuild frames from their codes.

@@ -1,7 +1,6 @@
 """What all dictionaries share."""
 
 import warnings
-from copy import copy
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._flat import Carrier
-from .._validation import encode_labels, validate_frames
+from .._validation import encode_labels, snapshot, validate_frames
 
 
 class BaseDictionary(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -58,7 +57,7 @@ class BaseDictionary(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def _carry(self, X: ArrayLike, y: np.ndarray | None) -> Carrier:
         check_is_fitted(self)
         # The features are computed later: copies keep them safe from changes and refits meanwhile.
-        return Carrier(validate_frames(self, X, reset=False).copy(), copy(self), y=y)
+        return Carrier(validate_frames(self, X, reset=False).copy(), snapshot(self), y=y)
 
     @property
     def _n_features_out(self) -> int:
