@@ -100,7 +100,9 @@ class Whitener(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
             Their coordinates on the scaled axes.
         """
         check_is_fitted(self)
-        frames = validate_frames(self, X, reset=False)
+        return self._project(validate_frames(self, X, reset=False))
+
+    def _project(self, frames: np.ndarray) -> np.ndarray:
         projection = self.projection_.astype(frames.dtype, copy=False)
         whitened = frames @ projection
         whitened -= self.mean_ @ projection

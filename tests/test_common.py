@@ -29,7 +29,15 @@ every_estimator = pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda e:
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @parametrize_with_checks(
-    [*ESTIMATORS, sa.CosineThresholdDictionary(), sa.KEMDDictionary(), sa.FourierDictionary()]
+    [
+        *ESTIMATORS,
+        sa.CosineThresholdDictionary(),
+        sa.KEMDDictionary(),
+        sa.FourierDictionary(),
+        sa.Whitener(),
+        sa.KernelRidgeClassifier(),
+        sa.KernelRidgeClassifier(max_centers=15),
+    ]
 )
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)

@@ -23,6 +23,7 @@ from sklearn_sparseaudio import (
 
 NOISE = np.random.default_rng(0).normal(size=(400, 256))
 SMALL = KEMDDictionary(26, random_state=0)
+REFINED = KEMDDictionary(52, n_refinements=10, n_nonzero_coefs=6, random_state=0)
 
 
 def resonances(n_frames, seed):
@@ -130,7 +131,7 @@ def test_bad_input(options, frames, message):
 @pytest.mark.parametrize(
     ("dictionary", "coder", "prepare"),
     [
-        (KEMDDictionary(78, random_state=0), IHTCoder(n_nonzero_coefs=6), np.asarray),
+        (REFINED, IHTCoder(n_nonzero_coefs=6), np.asarray),
         (CosineThresholdDictionary(20, random_state=0), IHTCoder(n_nonzero_coefs=6), "spectra"),
         (CosineThresholdDictionary(20, random_state=0), IHTCoder(n_nonzero_coefs=6), np.asarray),
         (CosineThresholdDictionary(20, random_state=0), ASNACoder(), "spectra"),

@@ -93,7 +93,7 @@ class Solver:
     def _tables_in(self, dtype: type) -> Tables:
         if dtype not in self._tables:
             atoms = self._atoms * self._per_cost[:, np.newaxis]
-            penalty = np.ones(padded(len(atoms)), dtype)
+            penalty: np.ndarray = np.ones(padded(len(atoms)), dtype)
             penalty[: len(atoms)] = np.where(self._per_cost > 0, self._alpha * self._per_cost, 1)
             self._tables[dtype] = Tables(
                 padded_rows(atoms, dtype),
@@ -110,12 +110,13 @@ class Solver:
         n, (n_atoms, width) = len(frames), tables.atoms.shape
         scaled, sums, faint = aligned_empty((n, width), dtype), np.empty(n), np.empty(n, bool)
         _normalize(plain(frames), self._cover, scaled, sums, faint)
-        likelihood = np.empty((padded(n), padded(n_atoms)), dtype)
+        likelihood: np.ndarray = np.empty((padded(n), padded(n_atoms)), dtype)
         inner_products(scaled, tables.log_atoms, likelihood)
 
         converged = sums == 0
         skipped = converged | faint if dtype is np.float32 else converged.copy()
-        weights, n_iter = np.zeros((n, n_atoms), dtype), np.zeros(n, np.int64)
+        weights: np.ndarray = np.zeros((n, n_atoms), dtype)
+        n_iter = np.zeros(n, np.int64)
         _solve(
             scaled,
             skipped,

@@ -23,7 +23,7 @@ from numpy.typing import DTypeLike
 intrinsic: Any = extending.intrinsic
 
 ALIGNMENT = 64
-_FEATURES = config.CPU_FEATURES
+_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
 if _FEATURES is None:
     _FEATURES = binding.get_host_cpu_features().flatten()
 VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
@@ -71,7 +71,7 @@ def _pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     array_type, index_type = signature.args[:2]
     array = context.make_array(array_type)(context, builder, args[0])
     if isinstance(index_type, types.BaseTuple):
-        pairs = list(zip(cgutils.unpack_tuple(builder, args[1]), index_type, strict=True))
+        pairs = list(zip(cgutils.unpack_tuple(builder, args[1]), signature.args[1], strict=True))
     else:
         pairs = [(args[1], index_type)]
     index = [context.cast(builder, value, kind, types.intp) for value, kind in pairs]

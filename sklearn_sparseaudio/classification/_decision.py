@@ -95,7 +95,7 @@ def decide(
         if not wanted.any():
             return leaders, n_unconverged
         exact |= wanted
-        for k in np.flatnonzero(wanted.any(axis=0)):
+        for k in np.flatnonzero(wanted.any(axis=0)).tolist():
             pending = np.flatnonzero(wanted[:, k])
             for start in range(0, len(pending), _ROWS_COPIED_AT_ONCE):
                 chosen = pending[start : start + _ROWS_COPIED_AT_ONCE]

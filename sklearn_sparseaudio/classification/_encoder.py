@@ -8,10 +8,13 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from .._validation import check_integer, seeded_clone
+from ..dictionary._base import BaseDictionary
+from ..whitening import Whitener
 from ._clips import (
     check_frames_per_clip,
     map_clips,
@@ -20,10 +23,10 @@ from ._clips import (
     tag_clip_input,
     typical_duration,
 )
-from ._pooling import STATISTICS, Pool, region_activity
+from ._pooling import STATISTICS, Pool
 
 _BLOCK_ROWS = 2048
-_SAMPLED_CLIPS = 200
+_SAMPLED_CLIPS = 100
 _RHYTHM_SHARE = 0.6  # Of the variance that each other statistic gets.
 _VARIANCE_FLOOR = 0.01  # Of the mean variance of a statistic.
 
@@ -52,7 +55,7 @@ class ClipEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         Frequency regions. More regions tell apart sounds that differ in pitch alone; fewer
         tolerate shifts in pitch. Frames that have no frequency positions form one region.
     max_frames : int, default=6000
-        Size of the sample, per scale. It comes from 200 clips, spread evenly over the classes.
+        Size of the sample, per scale. It comes from 100 clips, spread evenly over the classes.
     n_jobs : int, default=None
         Clips that are decoded and coded at once. None means 1 unless a joblib context says
         otherwise, and -1 means all cores.
@@ -263,13 +266,12 @@ class ClipEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             span = slice(sounding.argmax(), len(sounding) - sounding[::-1].argmax())
             frames, sounding = frames[span], sounding[span]
             _, n_positions, n_features = frames.shape
-            pool = Pool(tuple(self.pooling))
+            pool = Pool(tuple(self.pooling), self.n_regions, signed=signed)
             step = max(1, _BLOCK_ROWS // n_positions)
             for start in range(0, len(frames), step):
                 block = slice(start, start + step)
                 codes = _codes(transformer, frames[block].reshape(-1, n_features))
-                codes = codes.reshape(-1, n_positions, codes.shape[1])
-                pool.add(region_activity(codes, self.n_regions, signed=signed), sounding[block])
+                pool.add(codes.reshape(-1, n_positions, codes.shape[1]), sounding[block])
             values += pool.result()
         return values
 
@@ -302,6 +304,16 @@ def _draw(count: int, item: Any, seed: int) -> tuple[list[list[int]], list[np.nd
 
 
 def _codes(transformer: Any, frames: np.ndarray) -> np.ndarray:
+    """Transform frames that are known to be valid into a plain array."""
+    steps = [s for _, s in transformer.steps] if type(transformer) is Pipeline else [transformer]
+    if all(isinstance(step, Whitener | BaseDictionary) for step in steps):
+        # These are matrix products, which take less time than checking their input would.
+        for step in steps:
+            if isinstance(step, Whitener):
+                frames = step._project(frames)
+            else:
+                frames = frames @ step.components_.T.astype(frames.dtype, copy=False)
+        return frames
     codes = transformer.transform(frames)
     codes = codes.toarray() if scipy.sparse.issparse(codes) else np.asarray(codes)
     return codes if codes.dtype.kind == "f" else codes.astype(np.float32)

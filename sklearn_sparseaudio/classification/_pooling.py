@@ -1,5 +1,7 @@
 """Statistics of codes over time, gathered block by block."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
@@ -10,40 +12,45 @@ _LAG_STARTS = np.array([1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 36, 48])
 _N_LAGS = 64
 
 
-def region_activity(codes: np.ndarray, n_regions: int, *, signed: bool) -> np.ndarray:
-    """Turn times x positions x atoms into times x regions x units.
-
-    A unit is the mean size of an atom's weight within a region. With signed codes each atom has
-    two units, for its positive and its negative weights.
-    """
-    n_times, n_positions, n_atoms = codes.shape
-    n_regions = min(n_regions, n_positions)
+@lru_cache(maxsize=64)
+def _region_means(n_positions: int, n_regions: int, dtype: np.dtype) -> np.ndarray:
+    """Return the matrix that averages neighbouring positions into regions."""
     regions = ((np.arange(n_positions) + 0.5) * n_regions / n_positions).astype(int)
     members = regions == np.arange(n_regions)[:, np.newaxis]
-    average = (members / members.sum(axis=1, keepdims=True)).astype(codes.dtype)
-    parts = (np.maximum, np.minimum) if signed else (np.maximum,)
-    activity = np.empty((n_times, n_regions, len(parts), n_atoms), codes.dtype)
-    for index, (part, sign) in enumerate(zip(parts, (1, -1), strict=False)):
-        if n_positions == 1:
-            np.multiply(part(codes, 0), sign, out=activity[:, :, index])
-        else:
-            np.matmul(sign * average, part(codes, 0), out=activity[:, :, index])
-    return activity.reshape(n_times, n_regions, -1)
+    return (members / members.sum(axis=1, keepdims=True)).astype(dtype)
 
 
 class Pool:
-    """Running statistics of a clip's activity, in memory that does not grow with its length."""
+    """Running statistics of a clip's codes, in memory that does not grow with its length.
 
-    def __init__(self, statistics: tuple[str, ...]) -> None:
-        self._statistics = statistics
+    They are taken of the activity of each atom in each frequency region: the mean of its positive
+    weights there and, with signed codes, that of its negative weights.
+    """
+
+    def __init__(self, statistics: tuple[str, ...], n_regions: int, *, signed: bool) -> None:
+        self._statistics, self._n_regions, self._signed = statistics, n_regions, signed
         self._count = 0
         self._recent: np.ndarray | None = None
         self._mean = self._squares = self._max = self._products = np.zeros(())
 
-    def add(self, activity: np.ndarray, sounding: np.ndarray) -> None:
-        """Take the next times x regions x units. Only the rhythm counts times that are silent."""
+    def add(self, codes: np.ndarray, sounding: np.ndarray) -> None:
+        """Take the next times x positions x atoms. Only the rhythm counts times that are silent."""
+        net = self._by_region(codes)
+        activity = self._by_region(np.abs(codes))
+        if self._signed:
+            activity = np.concatenate([activity + net, activity - net], axis=2)
+            np.abs(activity, out=activity)  # Rounding must not leave any below zero.
+            activity *= 0.5
         if "rhythm" in self._statistics:
-            self._add_rhythm(activity)
+            self._add_rhythm(net)
+        self._add_moments(activity, sounding)
+
+    def _by_region(self, codes: np.ndarray) -> np.ndarray:
+        if codes.shape[1] <= self._n_regions:
+            return codes
+        return _region_means(codes.shape[1], self._n_regions, codes.dtype) @ codes
+
+    def _add_moments(self, activity: np.ndarray, sounding: np.ndarray) -> None:
         if not sounding.all():
             activity = activity[sounding]
         if not len(activity):

@@ -37,7 +37,7 @@ class KernelRidgeClassifier(ClassifierMixin, BaseEstimator):
     gamma : float, default=0.15
         The kernel is ``exp(-gamma * distance**2 / variance)``, where `variance` is the total
         variance of the weighted training rows. Small values make the classifier nearly linear.
-    relevance : float, default=0.75
+    relevance : float, default=0.6
         Each feature is multiplied by its ratio of variance between classes to variance within
         them, raised to this power. 0 leaves the features as they are.
     max_centers : int, default=2000
@@ -79,7 +79,7 @@ class KernelRidgeClassifier(ClassifierMixin, BaseEstimator):
         alpha: float = 0.005,
         *,
         gamma: float = 0.15,
-        relevance: float = 0.75,
+        relevance: float = 0.6,
         max_centers: int = 2000,
         random_state: Any = None,
     ) -> None:
