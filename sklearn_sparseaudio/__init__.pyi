@@ -23,7 +23,12 @@ from .metrics import snr as snr
 from .model_selection import BlockedKFold as BlockedKFold
 from .persistence import load_model as load_model
 from .persistence import save_model as save_model
+from .plots._atoms import AtomsDisplay as AtomsDisplay
+from .plots._coefficients import CoefficientsDisplay as CoefficientsDisplay
+from .plots._grid import ThresholdGridDisplay as ThresholdGridDisplay
+from .plots._imfs import IMFDisplay as IMFDisplay
 from .plots._timeline import TimelineDisplay as TimelineDisplay
+from .plots._weights import SourceWeightsDisplay as SourceWeightsDisplay
 from .separation import separate as separate
 from .timeline._segment import Segment as Segment
 from .timeline._segment import segment as segment

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_array
 
 SILENCE_COLOR = "0.85"
 _MAX_LABEL_LENGTH = 40
@@ -14,9 +16,7 @@ def pyplot() -> Any:
     try:
         import matplotlib.pyplot
     except ImportError as error:
-        raise ImportError(
-            "Plots need matplotlib: pip install 'sklearn-sparseaudio[plot]'"
-        ) from error
+        raise ImportError("Plots need matplotlib: pip install matplotlib") from error
     return matplotlib.pyplot
 
 
@@ -44,6 +44,11 @@ def as_text(label: Any) -> str:
     return text.replace("$", r"\$")
 
 
+def decibels(magnitudes: np.ndarray, range_db: float) -> np.ndarray:
+    """Return the levels of magnitudes that peak at 1, down to a floor."""
+    return 20 * np.log10(np.maximum(magnitudes, 10 ** (-range_db / 20)))
+
+
 def class_colors(count: int) -> Sequence[Any]:
     """Return a colour for each class. None of them is grey, which stands for silence."""
     colormaps = pyplot().colormaps
@@ -51,3 +56,19 @@ def class_colors(count: int) -> Sequence[Any]:
     if count <= len(pairs):
         return (pairs[::2] + pairs[1::2])[:count]
     return list(colormaps["turbo"](np.linspace(0.05, 0.95, count)))
+
+
+def rows_by_label(labels: ArrayLike, count: int) -> dict[Any, np.ndarray]:
+    """Return the numbers of the atoms that have each label, in order of first appearance."""
+    labels = np.asarray(labels)
+    if labels.shape != (count,):
+        raise ValueError(f"Expected one label for each of {count} atoms, got shape {labels.shape}.")
+    return {label: np.flatnonzero(labels == label) for label in dict.fromkeys(labels.tolist())}
+
+
+def sounding_sizes(codes: ArrayLike) -> np.ndarray:
+    """Return the absolute weights of one code or many, as rows, without the codes of silence."""
+    sizes = np.abs(np.atleast_2d(check_array(codes, ensure_2d=False, input_name="codes")))
+    if not sizes.any():
+        raise ValueError("Every weight is zero, as in silence, so there is nothing to draw.")
+    return sizes[sizes.any(axis=1)]

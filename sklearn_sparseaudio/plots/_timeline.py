@@ -10,7 +10,7 @@ from .._model import clip_steps
 from ..audio._read import CheckedClip, Clip, check_clip, check_rate, read_blocks
 from ..audio._stft import hann, magnitude_stft
 from ..timeline._segment import Segment, segment
-from ._base import SILENCE_COLOR, as_text, class_colors, get_panels
+from ._base import SILENCE_COLOR, as_text, class_colors, decibels, get_panels
 
 _COLUMNS = 2000
 _RANGE_DB = 80
@@ -43,12 +43,14 @@ class TimelineDisplay:
 
     Examples
     --------
+    >>> import matplotlib.pyplot as plt
     >>> from sklearn_sparseaudio import Segment, TimelineDisplay, make_sources
     >>> clip = make_sources(random_state=0).clips[0]
     >>> segments = [Segment(0.0, 1.5, "bell", 1.0), Segment(1.5, 2.0, None, 0.0)]
     >>> display = TimelineDisplay.from_segments(segments, clip)
     >>> [label.get_text() for label in display.axes_[0].get_yticklabels()]
     ['bell', '(silence)']
+    >>> plt.close(display.figure_)
     """
 
     def __init__(
@@ -174,5 +176,4 @@ def _spectrogram(clip: CheckedClip, sr: int) -> tuple[np.ndarray, float]:
             columns[index] = np.maximum(columns.get(index, 0), column)
         samples, n_frames = samples[len(spectra) * hop :], n_frames + len(spectra)
     image = np.array(list(columns.values()))[: max(1, round(n_samples / hop / frames_per_column))]
-    decibels = 20 * np.log10(np.maximum(image / (image.max() or 1), 10 ** (-_RANGE_DB / 20)))
-    return decibels, n_samples / sr or clip.duration
+    return decibels(image / (image.max() or 1), _RANGE_DB), n_samples / sr or clip.duration
