@@ -5,16 +5,21 @@ from collections.abc import Iterable
 import numpy as np
 
 
-def levels(samples: np.ndarray, length: int) -> np.ndarray:
-    """Return the range from lowest to highest of every `length` samples; the last may be fewer.
+def levels(samples: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Return the range from lowest to highest of the samples from each start to the next.
 
     Unlike a magnitude, a range takes no notice of a constant offset.
     """
-    starts = np.arange(0, len(samples), length)
     highs, lows = np.maximum.reduceat(samples, starts), np.minimum.reduceat(samples, starts)
     return np.subtract(highs, lows, dtype=np.float64)
 
 
+def trim_zeros(samples: np.ndarray) -> np.ndarray:
+    """Drop digital silence from both ends. Before NumPy 2.2, `np.trim_zeros` loops in Python."""
+    sounding = np.flatnonzero(samples)
+    return samples[sounding[0] : sounding[-1] + 1] if len(sounding) else samples[:0]
+
+
 def is_silent(blocks: Iterable[np.ndarray]) -> bool:
     """Whether a whole recording, given as non-empty blocks, holds no sound at all."""
-    return not any(levels(block, len(block)).any() for block in blocks)
+    return not any(block.min() < block.max() for block in blocks)

@@ -63,7 +63,7 @@ def segment(
     window : float, default=None
         Seconds of audio behind each decision, at most 60. Longer is steadier, but misses events
         that last less than half of it. None is 0.5 for models that classify frames, and for
-        others 1 or the typical length of their training clips, whichever is less.
+        others 2 or the typical length of their training clips, whichever is less.
     silence_db : float or None, default=60
         Audio that is this many decibels under the loudest moment of the clip is silence. None
         leaves only digital silence.

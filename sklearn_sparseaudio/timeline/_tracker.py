@@ -45,10 +45,11 @@ class Tracker:
         self._hop = voter.step * voter.steps_per_frame
         self._lead = max(0, voter.length - self._hop) // 2  # Of a frame before its first step.
         self._samples: Waveform = np.zeros(self._lead, np.float32)
+        self._input: Waveform = np.empty(0, np.float32)  # Not resampled, from the next step on.
         # These start `reach` steps before the next decision.
         self._levels, self._votes = self._beyond_the_ends()
         self._peak = 0.0
-        self._n_received = self._n_decided = 0
+        self._n_received = self._n_measured = self._n_decided = 0
 
     @property
     def silence_level(self) -> float:
@@ -61,8 +62,12 @@ class Tracker:
         size = max(1, BATCH_SAMPLES * self._sr // self._voter.sr)
         span = max(self._voter.length, self._hop)
         for start in range(0, len(block), size):
-            self._append(self._resampler.push(block[start : start + size]))
-            yield from self._advance((len(self._samples) - span) // self._hop + 1)
+            piece = block[start : start + size]
+            self._input = np.concatenate([self._input, piece])
+            self._append(self._resampler.push(piece))
+            # The resampler answers in bursts. Keeping to the input's pace evens out the work.
+            pace = -(-len(piece) * self._voter.sr // (self._sr * self._hop))
+            yield from self._advance(min(pace, (len(self._samples) - span) // self._hop + 1))
 
     def flush(self) -> Iterator[Decisions]:
         """End the stream, and yield the decisions that are left."""
@@ -94,9 +99,23 @@ class Tracker:
             if len(samples) < needed:
                 samples = np.pad(samples, (0, needed - len(samples)))
             votes = voter.votes(samples).repeat(voter.steps_per_frame, axis=0)
-            heard = levels(self._samples[self._lead : self._lead + n * hop], voter.step)
+            heard = self._measure(self._samples[self._lead : self._lead + n * hop])
             self._samples = self._samples[n * hop :]
             yield from self._decide(heard, votes[: len(heard)])
+
+    def _measure(self, samples: Waveform) -> np.ndarray:
+        """Return the levels of the next steps: the lower of those before and after resampling.
+
+        Resampling rings at the ends of a constant offset, and removes what the model cannot hear.
+        """
+        step = self._voter.step
+        after = levels(samples, np.arange(0, len(samples), step))
+        edges = (self._n_measured + np.arange(len(after) + 1)) * step * self._sr // self._voter.sr
+        edges -= edges[0]
+        before = levels(self._input[: edges[-1] + (edges[-1] == edges[-2])], edges[:-1])
+        self._input = self._input[edges[-1] :]
+        self._n_measured += len(after)
+        return np.minimum(before, after)
 
     def _decide(self, new_levels: np.ndarray, new_votes: np.ndarray) -> Iterator[Decisions]:
         """Add steps, and decide those that now have all their neighbours."""

@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from .._model import FrameModel, clip_steps, frame_model, transform_through
 from .._parallel import map_rows
+from .._silence import trim_zeros
 from .._validation import check_real
 from ..audio._read import Waveform
 from ..classification._classifier import SparseSourceClassifier
@@ -16,7 +17,7 @@ from ..classification._rules import DistortionRule, WeightRule
 MAX_WINDOW = 60
 """Seconds of audio behind one decision."""
 
-_FRAME_WINDOW, _POOLED_WINDOW = 0.5, 1.0
+_FRAME_WINDOW, _POOLED_WINDOW = 0.5, 2.0
 _MARGIN_DB = 1.0
 _POOLED_OVERLAP = 4
 _POOLED_STEP = 0.025
@@ -68,7 +69,11 @@ class FrameVoter:
 
 
 class WindowVoter:
-    """Overlapping windows are classified as clips, and their votes are interpolated."""
+    """Overlapping windows are classified as clips, and their votes are interpolated.
+
+    The middle of a window has half of its vote. The whole is recognised more reliably, but where
+    two sources meet it goes to the more striking one, or to a third that resembles their mix.
+    """
 
     def __init__(self, steps: list[Any], window: float | None) -> None:
         self._steps = steps
@@ -81,15 +86,21 @@ class WindowVoter:
         self.reach = self.steps_per_frame
 
     def votes(self, samples: Waveform) -> np.ndarray:
-        windows = sliding_window_view(samples, self.length)[:: self.step * self.steps_per_frame]
-        votes = np.zeros((len(windows), len(self.classes)))
+        hop = self.step * self.steps_per_frame
+        lead = max(0, self.length - hop) // 2
         # One at a time: in a batch, rounding would depend on how the stream was cut into blocks.
-        for row, window in zip(votes, windows, strict=True):
-            if (sounding := window != 0).any():
-                clip = window[sounding.argmax() : len(window) - sounding[::-1].argmax()]
-                features = transform_through(self._steps[:-1], [(clip, self.sr)])
-                row[:] = _predicted_votes(self._steps[-1], features)[0]
-        return votes
+        return np.array(
+            [
+                (self._clip_votes(window) + self._clip_votes(window[lead : lead + hop])) / 2
+                for window in sliding_window_view(samples, self.length)[::hop]
+            ]
+        )
+
+    def _clip_votes(self, samples: Waveform) -> np.ndarray:
+        if not len(clip := trim_zeros(samples)):
+            return np.zeros(len(self.classes))
+        features = transform_through(self._steps[:-1], [(clip, self.sr)])
+        return _predicted_votes(self._steps[-1], features)[0].astype(float)
 
 
 def _predicted_votes(classifier: Any, X: Any) -> np.ndarray:
