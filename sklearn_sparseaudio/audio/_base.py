@@ -120,7 +120,7 @@ class ClipTransformer(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
             clip is decoded each time that it is indexed, so the sequence takes little memory.
         """
         check_is_fitted(self, "sr_")
-        return ClipFrames(snapshot(self), check_clips(X, self.sr_))
+        return self._lazy_frames(check_clips(X, self.sr_))
 
     def fit_transform(self, X: Iterable[Clip], y: Any = None) -> ClipFrames:
         """Fit, then return the frames of each clip.
@@ -154,6 +154,9 @@ class ClipTransformer(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
             The transformer.
         """
         return self
+
+    def _lazy_frames(self, clips: list[CheckedClip]) -> ClipFrames:
+        return ClipFrames(snapshot(self), clips)
 
     def _clip_frames(self, clip: CheckedClip) -> Any:
         """Decode and transform one clip."""

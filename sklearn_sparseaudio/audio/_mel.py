@@ -1,4 +1,4 @@
-"""Mel spectrograms, and a store of those that were computed from files."""
+"""Mel spectrograms, and a store of those that were computed lately."""
 
 import os
 import threading
@@ -87,6 +87,6 @@ def _size(arrays: list[np.ndarray]) -> int:
 
 
 # Cross-validation clones estimators, so only the module can carry work from fold to fold.
-store = SpectrogramStore(128 * 2**20)
+store = SpectrogramStore(300 * 2**20)  # Three hours at the scales of make_sound_classifier.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=store.clear)

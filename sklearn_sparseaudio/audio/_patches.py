@@ -1,23 +1,23 @@
 """Small rectangles of a log-mel spectrogram."""
 
-import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.fft
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from .._validation import MAX_FRAME_LENGTH, check_frame_length, check_integer, check_real
-from ._base import ClipTransformer
+from .._validation import MAX_FRAME_LENGTH, check_frame_length, check_integer, check_real, snapshot
+from ._base import ClipFrames, ClipTransformer
 from ._mel import mel_edges, mel_filters, mel_power, store
-from ._read import CheckedClip, Waveform, read_clip
+from ._read import CheckedClip, Waveform, fingerprint, read_clip
 from ._stft import hann
 
 _PER_SCALE = ("frame_ms", "hop_ms", "n_mels", "patch_shape", "stride")
 _MAX_MELS = 1024
+_STEPS = 65_000  # From the floor to the peak. Levels fit in 16 bits, which halves the cache.
 
 
 class _Scale(NamedTuple):
@@ -66,9 +66,9 @@ class MelPatches(ClipTransformer):
         `frame_ms`, `hop_ms`, `n_mels`, `patch_shape` and `stride`. A clip then becomes a tuple
         with one array per scale, which `ClipEncoder` accepts.
     cache : bool, default=True
-        Keep the spectrograms of recently read files in memory, at most 128 MiB for the whole
-        process, so that cross-validation and searches decode each file once. Files are recognised
-        by their content, so results never depend on this.
+        Keep the spectrograms of recent clips in memory, at most 300 MiB for the whole process, so
+        that cross-validation and searches analyse each clip once. Clips are recognised by their
+        content, so results never depend on this.
 
     Attributes
     ----------
@@ -137,15 +137,15 @@ class MelPatches(ClipTransformer):
         self.frame_length_ = (first.patch_columns * first.n_averaged - 1) * first.hop + first.n_fft
         self.hop_length_ = first.column_stride * first.n_averaged * first.hop
 
+    def _lazy_frames(self, clips: list[CheckedClip]) -> ClipFrames:
+        copy = snapshot(self)
+        copy.cache = self.cache and len(clips) > 1  # A lone clip, as from a stream, comes once.
+        return ClipFrames(copy, clips)
+
     def _clip_frames(self, clip: CheckedClip) -> Any:
-        if not (self.cache and isinstance(clip.source, str)):
+        if not self.cache:
             return self._frames(read_clip(clip, self.sr_))
-        try:
-            with open(clip.source, "rb") as file:
-                content = hashlib.file_digest(file, "sha256").digest()
-        except OSError as error:
-            raise ValueError(f"Cannot read {clip.name}: {error.strerror}.") from None
-        key = (content, self.sr_, self.top_db, *(tuple(scale[:5]) for scale in self._scales))
+        key = (fingerprint(clip), self.sr_, self.top_db, *(tuple(s[:5]) for s in self._scales))
         return self._cut(store.get(key, lambda: self._spectrograms(read_clip(clip, self.sr_))))
 
     def _frames(self, waveform: Waveform) -> Any:
@@ -155,7 +155,7 @@ class MelPatches(ClipTransformer):
         return self._cut(self._spectrograms(waveform))
 
     def _spectrograms(self, waveform: Waveform) -> list[np.ndarray]:
-        """Return columns x bands for each scale, in decibels above the floor."""
+        """Return columns x bands for each scale, in steps above the floor."""
         peak = max(waveform.max(initial=0), -waveform.min(initial=0))
         if peak > 0:  # Squares of very low or high levels would leave the range of float32.
             waveform = waveform / peak
@@ -166,11 +166,14 @@ class MelPatches(ClipTransformer):
                 window = np.zeros(scale.n_fft, np.float32)
                 window[: scale.frame_length] = hann(scale.frame_length)
                 powers[analysis] = mel_power(waveform, window, scale.hop, filters)
-            spectrograms.append(_decibels(powers[analysis], scale.n_averaged, self.top_db))
+            spectrograms.append(_levels(powers[analysis], scale.n_averaged, self.top_db))
         return spectrograms
 
     def _cut(self, spectrograms: list[np.ndarray]) -> Any:
-        patches = tuple(map(_patches, spectrograms, map(_Scale._make, self._scales)))
+        patches = tuple(
+            _patches(levels, _Scale._make(scale), self.top_db)
+            for levels, scale in zip(spectrograms, self._scales, strict=True)
+        )
         return patches[0] if self.scales is None else patches
 
 
@@ -209,28 +212,38 @@ def _in_samples(
     )
 
 
-def _decibels(power: np.ndarray, n_averaged: int, top_db: float) -> NDArray[np.float32]:
+def _levels(power: np.ndarray, n_averaged: int, top_db: float) -> NDArray[np.uint16]:
     """Average groups of frames, of which the last may be smaller, and take their level."""
-    n_whole = len(power) // n_averaged
-    columns = np.empty((-(-len(power) // n_averaged), power.shape[1]), np.float32)
-    groups = power[: n_whole * n_averaged].reshape(n_whole, n_averaged, power.shape[1])
-    np.mean(groups, axis=1, out=columns[:n_whole])
-    if n_whole < len(columns):
-        columns[-1] = power[n_whole * n_averaged :].mean(axis=0)
+    columns = power[::n_averaged].copy()
+    if n_averaged > 1:
+        for offset in range(1, min(n_averaged, len(power))):
+            part = power[offset::n_averaged]
+            columns[: len(part)] += part
+        columns[-1] *= n_averaged / (len(power) - (len(columns) - 1) * n_averaged)
     peak = columns.max()
     if peak > 0:
         columns /= peak
         columns *= 10 ** (float(top_db) / 10)
-    np.log10(np.maximum(columns, 1, out=columns), out=columns)
-    columns *= 10
-    return columns
+    np.log(np.maximum(columns, 1, out=columns), out=columns)
+    columns *= _STEPS * 10 / math.log(10) / float(top_db)
+    return np.rint(columns, out=columns).astype(np.uint16)
 
 
-def _patches(spectrogram: np.ndarray, scale: _Scale) -> NDArray[np.float32]:
+def _patches(levels: np.ndarray, scale: _Scale, top_db: float) -> NDArray[np.float32]:
     """Return times x positions x features, as a view in which patches that overlap share memory."""
-    bands = sliding_window_view(spectrogram, scale.patch_bands, axis=1)[:, :: scale.band_stride]
-    n_columns, n_positions, width = bands.shape
-    strips = np.zeros((n_positions, max(n_columns, scale.patch_columns), width), np.float32)
-    strips[:, :n_columns] = bands.swapaxes(0, 1)
-    runs = sliding_window_view(strips.reshape(n_positions, -1), scale.patch_columns * width, axis=1)
-    return runs[:, :: scale.column_stride * width].swapaxes(0, 1)
+    decibels = np.zeros((max(len(levels), scale.patch_columns), scale.n_mels), np.float32)
+    np.multiply(levels, np.float32(top_db / _STEPS), out=decibels[: len(levels)])
+    n_times = 1 + (len(decibels) - scale.patch_columns) // scale.column_stride
+    n_positions = 1 + (scale.n_mels - scale.patch_bands) // scale.band_stride
+    # In a strip of its own for each position, the columns of a patch follow each other.
+    shape, (column, band) = (n_positions, len(decibels), scale.patch_bands), decibels.strides
+    strips = np.ascontiguousarray(
+        as_strided(decibels, shape, (scale.band_stride * band, column, band))
+    )
+    width = scale.patch_bands * band
+    return as_strided(
+        strips,
+        (n_times, n_positions, scale.patch_columns * scale.patch_bands),
+        (scale.column_stride * width, len(decibels) * width, band),
+        writeable=False,
+    )

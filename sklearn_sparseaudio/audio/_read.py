@@ -4,6 +4,7 @@ A clip is a path, a ``(waveform, sr)`` pair, or a bare waveform at a rate known 
 `read_blocks` is the only reader; whole clips are its blocks joined.
 """
 
+import hashlib
 import os
 import warnings
 from collections.abc import Iterable, Iterator
@@ -166,6 +167,19 @@ def read_blocks(clip: Clip, sr: int) -> Iterator[Waveform]:
 def read_clip(clip: Clip, sr: int) -> Waveform:
     """Return a whole clip at the rate `sr`, as a new array."""
     return np.concatenate([np.empty(0, np.float32), *read_blocks(clip, sr)])
+
+
+def fingerprint(clip: CheckedClip) -> bytes:
+    """Return a hash that copies of a file or of a waveform share, and other clips do not."""
+    if not isinstance(clip.source, str):
+        digest = hashlib.sha256(repr((clip.sr, clip.source.shape, clip.source.dtype.str)).encode())
+        digest.update(np.ascontiguousarray(clip.source).data)
+        return digest.digest()
+    try:
+        with open(clip.source, "rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+    except OSError as error:
+        raise ValueError(f"Cannot read {clip.name}: {error.strerror}.") from None
 
 
 def _with_rate(clip: Any, sr: int | None) -> tuple[Any, Any]:

@@ -266,7 +266,7 @@ class ClipEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             span = slice(sounding.argmax(), len(sounding) - sounding[::-1].argmax())
             frames, sounding = frames[span], sounding[span]
             _, n_positions, n_features = frames.shape
-            pool = Pool(tuple(self.pooling), self.n_regions, signed=signed)
+            pool = Pool(tuple(self.pooling), n_positions, self.n_regions, signed=signed)
             step = max(1, _BLOCK_ROWS // n_positions)
             for start in range(0, len(frames), step):
                 block = slice(start, start + step)
@@ -316,7 +316,7 @@ def _codes(transformer: Any, frames: np.ndarray) -> np.ndarray:
         return frames
     codes = transformer.transform(frames)
     codes = codes.toarray() if scipy.sparse.issparse(codes) else np.asarray(codes)
-    return codes if codes.dtype.kind == "f" else codes.astype(np.float32)
+    return codes if codes.dtype == np.float64 else codes.astype(np.float32, copy=False)
 
 
 def _balance(features: np.ndarray, sizes: list[int], shares: list[float]) -> np.ndarray:

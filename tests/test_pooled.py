@@ -1,0 +1,198 @@
+"""Pooled codes, their classifier, and the pipeline that joins them."""
+
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+import soundfile
+import soxr
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.decomposition import PCA
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_score
+from sklearn.pipeline import make_pipeline
+
+import sklearn_sparseaudio as sa
+from sklearn_sparseaudio.classification._pooling import STATISTICS, Pool
+
+TRAIN = sa.make_sources(3, n_clips=6, duration=1, noise=0.5, random_state=0)
+TEST = sa.make_sources(3, n_clips=2, duration=1, noise=0.5, random_state=1)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return sa.make_sound_classifier(random_state=0).fit(TRAIN.clips, TRAIN.target)
+
+
+@given(
+    n_times=st.integers(1, 200),
+    cuts=st.lists(st.integers(1, 199), max_size=4, unique=True),
+    n_regions=st.sampled_from([1, 2, 3, 6]),
+    dtype=st.sampled_from([np.float32, np.float64]),
+)
+def test_pooling_in_blocks_equals_the_definition(n_times, cuts, n_regions, dtype):
+    random = np.random.default_rng(n_times)
+    codes = random.normal(size=(n_times, 6, 5)).astype(dtype)
+    sounding = np.r_[True, random.random(n_times - 1) < 0.8]
+    pool = Pool(STATISTICS, 6, n_regions, signed=True)
+    for rows in np.split(np.arange(n_times), sorted(cut for cut in cuts if cut < n_times)):
+        pool.add(codes[rows], sounding[rows])
+
+    regions = codes.astype(float).reshape(n_times, n_regions, -1, 5)
+    activity = np.stack([regions.clip(0), (-regions).clip(0)], axis=3).mean(axis=2)[sounding]
+    changes = np.diff(regions.mean(axis=2), axis=0)
+    products = np.array(
+        [(changes[lag:] * changes[: max(0, len(changes) - lag)]).sum((0, 2)) for lag in range(64)]
+    )
+    ranges = np.split(products / (products[0] + 1e-30), [1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 36, 48])
+    expected = [
+        activity.mean(axis=0) ** 0.5,
+        activity.std(axis=0) ** 0.5,
+        activity.max(axis=0) ** 0.5,
+        np.transpose([lags.max(axis=0) for lags in ranges[1:]]),
+    ]
+    for actual, values in zip(pool.result(), expected, strict=True):
+        assert_allclose(actual, values.ravel(), atol=1e-3)
+
+
+def test_whitening_without_regularization_equals_pca():
+    X = np.random.default_rng(0).normal(size=(300, 6)) @ np.random.default_rng(1).random((6, 6))
+    expected = PCA(4, whiten=True).fit_transform(X) * np.sqrt(300 / 299)
+    assert_allclose(abs(sa.Whitener(4, regularization=0).fit_transform(X)), abs(expected), 1e-6)
+
+
+def test_the_ridge_classifier_equals_scikit_learns_regression():
+    X, y = np.random.default_rng(0).normal(size=(90, 5)), np.arange(90) % 3
+    X[:, :3] += np.eye(3)[y]
+    ours = sa.KernelRidgeClassifier(0.1, gamma=0.5, relevance=0).fit(X[:60], y[:60])
+    ridge = KernelRidge(0.1, kernel="rbf", gamma=0.5 / X[:60].var(axis=0).sum())
+    expected = ridge.fit(X[:60], np.eye(3)[y[:60]] - 1 / 3).predict(X[60:]) + 1 / 3
+    logits = ours.decision_function(X[60:])
+    assert_allclose(logits / logits.sum(axis=1, keepdims=True), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("max_centers", [2000, 100])
+def test_probabilities_are_calibrated(max_centers):
+    y = np.arange(3000) % 3
+    X = np.random.default_rng(0).normal(size=(3000, 10)) + 1.5 * np.eye(3, 10)[y]
+    ridge = sa.KernelRidgeClassifier(max_centers=max_centers, random_state=0).fit(X[:600], y[:600])
+    accuracy = ridge.score(X[600:], y[600:])
+    assert accuracy > 0.7  # The best possible is 0.77.
+    assert ridge.predict_proba(X[600:]).max(axis=1).mean() == pytest.approx(accuracy, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("frames", "transformer"),
+    [
+        (sa.MelPatches(), sa.KMeansDictionary(8)),
+        (sa.MelPatches(), sa.ASNACoder(sa.CosineThresholdDictionary(4))),
+        (sa.MagnitudeSTFT(), make_pipeline(sa.CosineThresholdDictionary(4), sa.ASNACoder())),
+        (sa.Framer(frame_length=64), sa.IHTCoder(sa.KEMDDictionary(26), n_nonzero_coefs=4)),
+        (sa.MagnitudeSTFT(), PCA(8)),
+    ],
+)
+def test_any_dictionary_and_coder_can_be_pooled(frames, transformer):
+    encoder = sa.ClipEncoder(transformer, random_state=0)
+    pipeline = make_pipeline(frames, encoder, LogisticRegression()).fit(TRAIN.clips, TRAIN.target)
+    assert pipeline.score(TEST.clips, TEST.target) == 1
+    assert len(encoder.get_feature_names_out()) == pipeline[-1].n_features_in_
+
+
+def test_the_shortcut_for_products_equals_transform():
+    patches = sa.MelPatches().fit_transform(TRAIN.clips)
+    steps = sa.Whitener(), sa.KMeansDictionary(8)
+    direct, checked = (
+        sa.ClipEncoder(make_pipeline(*steps, *more), random_state=0).fit_transform(patches)
+        for more in ([], ["passthrough"])
+    )
+    assert_allclose(direct, checked, rtol=1e-4, atol=1e-4)
+
+
+def test_level_rate_storage_and_company_do_not_matter(model, tmp_path):
+    waveform, sr = TEST.clips[0]
+    soundfile.write(tmp_path / "a.flac", soxr.resample(waveform, sr, 44_100), 44_100)
+    expected = model.predict_proba(TEST.clips)[0]
+    assert_allclose(model.predict_proba([waveform])[0], expected, atol=1e-5)
+    assert_allclose(model.predict_proba([1e-9 * waveform, 1e9 * waveform]), [expected] * 2, 1e-3)
+    others = [tmp_path / "a.flac", np.pad(waveform, 3 * sr), np.tile(waveform, 30)]
+    assert_array_equal(model.predict(others), [TEST.target[0]] * 3)
+
+
+def test_silence_favours_no_class_and_a_sample_is_a_clip(model):
+    silent, short = model.predict_proba([np.zeros(8000), np.ones(1)])
+    assert_allclose(silent, 1 / 3)
+    assert short.sum() == pytest.approx(1)
+
+
+def test_jobs_and_pickling_change_nothing(model):
+    other = sa.make_sound_classifier(n_jobs=2, random_state=0).fit(TRAIN.clips, TRAIN.target)
+    actual = pickle.loads(pickle.dumps(other)).predict_proba(TEST.clips)
+    assert_allclose(actual, model.predict_proba(TEST.clips), atol=1e-5)
+
+
+def test_a_search_reaches_the_dictionary():
+    grid = {"encoder__transformer__dictionary__n_atoms": [5]}
+    search = GridSearchCV(sa.make_sound_classifier(), grid, cv=2).fit(TRAIN.clips, TRAIN.target)
+    fitted = search.best_estimator_["encoder"].transformers_
+    assert [len(each["dictionary"].components_) for each in fitted] == [5] * 4
+
+
+def test_fit_holds_a_sample_and_the_features_only():
+    def peak(n_clips):
+        pipeline = sa.make_sound_classifier().set_params(patches__cache=False)
+        tracemalloc.start()
+        features = pipeline[:-1].fit_transform((TRAIN.clips * 20)[:n_clips])
+        size = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return size - features.nbytes
+
+    assert peak(360) < 1.1 * peak(120)
+
+
+@pytest.mark.parametrize(
+    "pipeline",
+    [
+        sa.make_sound_classifier(random_state=0),
+        make_pipeline(
+            sa.MagnitudeSTFT(),
+            sa.ClipClassifier(
+                sa.SparseSourceClassifier(sa.CosineThresholdDictionary(), random_state=0)
+            ),
+        ),
+    ],
+    ids=["pooled", "frames"],
+)
+def test_shuffled_labels_score_at_chance(pipeline):
+    data = sa.make_sources(4, n_clips=30, duration=0.3, random_state=0)
+    labels = np.random.default_rng(0).permutation(data.target)
+    assert cross_val_score(pipeline, data.clips, labels, cv=3).mean() < 0.37  # 3 sigma over 0.25.
+
+
+@pytest.mark.parametrize(
+    ("options", "labels", "cause"),
+    [
+        ({"encoder__pooling": "mean"}, TRAIN.target, "pooling must be a tuple"),
+        ({"encoder__transformer": None}, TRAIN.target, "transformer must turn frames into codes"),
+        ({}, TRAIN.target[1:], "Expected 18 labels"),
+        ({}, ["a"] * 18, "only one class"),
+    ],
+)
+def test_bad_input(options, labels, cause):
+    with pytest.raises(ValueError, match=cause):
+        sa.make_sound_classifier().set_params(**options).fit(TRAIN.clips, labels)
+
+
+def test_a_class_of_silence_is_named():
+    with pytest.raises(ValueError, match="class 'pause': it holds only silence"):
+        sa.make_sound_classifier(8000).fit([*TRAIN.clips, np.zeros(99)], [*TRAIN.target, "pause"])
+
+
+def test_accuracy_on_esc10(data_dir):
+    data = sa.load_label_list(data_dir / "esc10" / "meta.csv")
+    pipeline = sa.make_sound_classifier(random_state=0)
+    scores = cross_val_score(pipeline, data.clips, data.target, cv=PredefinedSplit(data.folds))
+    assert scores.mean() >= 0.92
