@@ -67,7 +67,7 @@ class CoefficientsDisplay:
             text = as_text(self.name)
             # A legend leaves out labels that start with an underscore.
             self.line_.set_label(f"\N{ZERO WIDTH SPACE}{text}" if text.startswith("_") else text)
-            ax.legend(loc="upper right")
+            ax.legend(loc="lower left")
         ax.set(xlabel="Rank", ylabel="Weight, as a share of the largest")
         ax.locator_params("x", integer=True)
         ax.grid(True, color="0.92")
