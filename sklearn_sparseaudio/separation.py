@@ -1,16 +1,16 @@
 """Splitting a mixture into one waveform per source."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import scipy.fft
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import rel_entr
-from sklearn.base import clone
 
 from ._model import FRAME_MODEL, clip_steps, frame_model
-from ._parallel import map_rows, with_progress
+from ._parallel import with_progress
 from ._validation import MAX_ATOMS, unit_rows
 from .audio._read import Clip, Waveform, read_clip
 from .audio._stft import MagnitudeSTFT, stft
@@ -21,15 +21,16 @@ _OVERLAP = 4  # Frames that cover each sample.
 _BLOCK_VALUES = 2**22  # Sources x frames x bins that are held at once.
 
 # The spectra of stationary Gaussian noise have a diversity of 0.14. Speech and tunes have over 0.5.
-_STEADY_DIVERSITY = 0.2
+_STEADY_DIVERSITY = 0.25
+_STEADY_EXCESS, _PULSED_EXCESS = 0.05, 0.2
 _TRANSPOSITIONS = (2 ** (-1 / 12), 2 ** (1 / 12))
-_TRANSPOSITION_COST = 0.03
-_WHITENING = 0.25
+_L1_COST, _DIVERSITY_COST = 0.5, 0.05
+_TOL = 1e-2  # The masks gain nothing from a smaller duality gap.
 
 # Standard deviations, in frames, of the smoothing over time.
-_MIXTURE_SIGMA, _SOURCE_SIGMA, _STEADY_SIGMA = 0.7, 1.0, 20.0
+_MIXTURE_SIGMA, _STEADY_SIGMA = 0.7, 25.0
 _TRUNCATE = 3.0
-_MARGIN = int(_TRUNCATE * (_MIXTURE_SIGMA + _STEADY_SIGMA)) + 2
+_MARGIN = int(_TRUNCATE * (_MIXTURE_SIGMA + 2 * _STEADY_SIGMA)) + 2
 
 
 def separate(
@@ -77,11 +78,11 @@ def separate(
     """
     transformer, classifier = _spectral_parts(model)
     labels = _chosen_labels(classifier.classes_.tolist(), sources)
-    atoms = [classifier.components_[classifier.atom_classes_ == label] for label in labels]
-    masker = _Masker([unit_rows(each ** (1 / transformer.power)) for each in atoms], classifier)
+    magnitudes = unit_rows(classifier.components_) ** (1 / transformer.power)
+    atoms = [magnitudes[classifier.atom_classes_ == label] for label in labels]
+    masker = _Masker(atoms, classifier._n_jobs)
     mixture = read_clip(clip, transformer.sr_)
     parts = _apply_masks(masker, mixture, transformer._window(), "Separating" if verbose else None)
-    classifier.coder_._warn_unconverged(masker.n_unconverged)
     return dict(zip(labels, parts, strict=True))
 
 
@@ -126,48 +127,56 @@ def _chosen_labels(classes: list[Any], sources: Iterable[Any] | None) -> list[An
 class _Masker:
     """Shares out the bins of consecutive magnitude spectra among sources, given their atoms.
 
-    A source's few atoms rarely match its pitch in the mixture, so those of a varied source are
-    also offered transposed, at a small cost. A steady source gets a long average over time
-    instead, which keeps it from taking on the bursts of the others.
+    A source with diverse atoms can imitate the others, so its weights cost more. Its few atoms
+    rarely match its pitch in the mixture, so they are also offered transposed. A steady source is
+    averaged over time instead, which keeps it from taking on the bursts of the others.
     """
 
-    def __init__(self, atoms: list[np.ndarray], classifier: SparseSourceClassifier) -> None:
-        steady = [_diversity(each) < _STEADY_DIVERSITY for each in atoms]
-        fits = sum(map(len, atoms)) * (1 + len(_TRANSPOSITIONS)) <= MAX_ATOMS
-        self._sigmas = [_STEADY_SIGMA if each else _SOURCE_SIGMA for each in steady]
-        mean = np.concatenate(atoms).mean(axis=0)
-        self._weights = (np.maximum(mean / mean.max(), 1e-6) ** -_WHITENING).astype(np.float32)
-        self.atoms, costs = [], []
-        for own, is_steady in zip(atoms, steady, strict=True):
-            ratios = _TRANSPOSITIONS if fits and not is_steady else ()
-            rows = np.concatenate([own, *(_transposed(own, ratio) for ratio in ratios)])
-            self.atoms.append(rows.astype(np.float32))
-            costs.append(np.where(np.arange(len(rows)) < len(own), 0, _TRANSPOSITION_COST))
-        # In an extra bin where every frame is zero, the divergence is a plain cost on the weights.
-        table = np.concatenate(self.atoms) * self._weights
-        table = np.column_stack([table, np.concatenate(costs) * table.sum(axis=1)])
-        self._coder = clone(classifier.coder_)._adopt(table.astype(np.float32))
-        self._n_jobs = classifier._n_jobs
-        self.n_unconverged = 0
+    def __init__(self, atoms: list[np.ndarray], n_jobs: int | None) -> None:
+        diversities = np.array([_diversity(each) for each in atoms])
+        self.steady = diversities < _STEADY_DIVERSITY
+        wide = [
+            own if steady else np.vstack([own, *(_transposed(own, r) for r in _TRANSPOSITIONS)])
+            for own, steady in zip(atoms, self.steady, strict=True)
+        ]
+        if sum(map(len, wide)) <= MAX_ATOMS:
+            atoms = wide
+        sizes = [len(each) for each in atoms]
+        table = unit_rows(np.concatenate(atoms))
+        surcharges = _DIVERSITY_COST * np.repeat(diversities - diversities.min(), sizes)
+        # ASNA charges alpha for a unit of any weight, so a shorter atom is a dearer one.
+        table /= (_L1_COST + surcharges * table.sum(axis=1))[:, np.newaxis]
+        self._coder = ASNACoder(alpha=1.0, tol=_TOL, n_jobs=n_jobs)._adopt(table.astype(np.float32))
+        self._bounds = np.cumsum([0, *sizes])
 
     def masks(self, magnitudes: np.ndarray) -> np.ndarray:
         """Return sources x frames x bins, summing to 1 over the sources."""
-        frames = np.zeros((len(magnitudes), len(self._weights) + 1), np.float32)
-        frames[:, :-1] = np.sqrt(_smooth(magnitudes**2, _MIXTURE_SIGMA)) * self._weights
-        codes = np.empty((len(frames), len(self._coder.components_)), np.float32)
-        for rows, solution in map_rows(
-            self._coder._solve, frames, block_rows=self._coder._block_rows(), n_jobs=self._n_jobs
-        ):
-            codes[rows] = solution.codes
-            self.n_unconverged += solution.n_unconverged
-        by_source = np.split(codes, np.cumsum([len(each) for each in self.atoms[:-1]]), axis=1)
-        powers = np.empty((len(self.atoms), *magnitudes.shape), np.float32)
-        for k, weights in enumerate(by_source):
-            powers[k] = _smooth(weights, self._sigmas[k]) @ self.atoms[k]
-        powers **= 2
-        powers += np.finfo(np.float32).tiny  # A bin that no source claims is shared equally.
-        powers /= powers.sum(axis=0)
-        return powers
+        tiny = np.finfo(np.float32).tiny
+        frames = np.sqrt(_smooth(magnitudes**2, _MIXTURE_SIGMA))
+        codes = self._coder._encode(frames)
+        estimates = np.empty((len(self.steady), *frames.shape), np.float32)
+        for k, (first, last) in enumerate(pairwise(self._bounds)):
+            own = codes[:, first:last] @ self._coder.components_[first:last]
+            estimates[k] = _steadied(own, frames) if self.steady[k] else own
+        # Where the mixture is above or below the estimate, the varied sources are the likely cause.
+        total = estimates.sum(axis=0) + tiny
+        for k, steady in enumerate(self.steady):
+            estimates[k] *= estimates[k] if steady else estimates[k] / total * frames
+        estimates += tiny  # A bin that no source claims is shared equally.
+        estimates /= estimates.sum(axis=0)
+        return estimates
+
+
+def _steadied(estimate: np.ndarray, mixture: np.ndarray) -> np.ndarray:
+    """Average a source's spectra over time, except where it comes in pulses, as knocks do.
+
+    The sign of pulses is that much of the average exceeds the mixture, in the gaps between them.
+    """
+    average = _smooth(estimate, _STEADY_SIGMA)
+    totals = average.sum(axis=1) + np.finfo(np.float32).tiny
+    excess = _smooth(np.maximum(average - mixture, 0).sum(axis=1) / totals, _STEADY_SIGMA)
+    pulsed = np.interp(excess, [_STEADY_EXCESS, _PULSED_EXCESS], [0, 1])[:, np.newaxis]
+    return pulsed * estimate + (1 - pulsed) * average
 
 
 def _diversity(atoms: np.ndarray) -> float:
@@ -191,7 +200,7 @@ def _apply_masks(
     masker: _Masker, mixture: Waveform, window: Waveform, progress: str | None
 ) -> list[Waveform]:
     """Mask the short-time spectra block by block, and add the frames up again."""
-    length, n_sources = len(window), len(masker.atoms)
+    length, n_sources = len(window), len(masker.steady)
     hop = -(-length // _OVERLAP)
     lead = (_OVERLAP - 1) * hop  # With this padding, the first sample is in as many frames as any.
     n_frames = (lead + len(mixture) - 1) // hop + 1
