@@ -81,6 +81,7 @@ def test_evaluate_without_data_says_that_it_is_synthetic(sparseaudio):
     out, err = sparseaudio("evaluate", "--folds=2", "--atoms=20")
     assert re.search("(?s)synthetic.*by recording.*SDR +NNZ +SW +KL +frames +pooled", out)
     assert min(scores(out, "mean")) > 70
+    assert "20 atoms per class, magnitudes to the power 0.5" in out
     assert "100%" in err
 
 
@@ -279,6 +280,8 @@ def test_nothing_is_overwritten_unasked(sparseaudio, root, arguments, file):
         ("separate {0}/pooled.skops {0}/mix.wav", 1, "--method frames"),
         ("classify", 2, "Missing argument"),
         ("train x --method best", 2, "'frames', 'pooled'"),
+        ("train {}/single --method pooled --atoms 5", 2, "do not apply to --method pooled"),
+        ("evaluate --method pooled --rule kl", 2, "do not apply to --method pooled"),
         ("evaluate --jobs 0", 2, "all cores"),
         ("listen", 2, "No such command"),
     ],
@@ -297,7 +300,8 @@ def test_errors_take_one_line(sparseaudio, root, arguments, status, cause):
 
 
 def test_evaluate_on_twelve_real_sources(sparseaudio, data_dir):
-    arguments = ["evaluate", data_dir / "sources12", "--method=frames", "--max-frames=1"]
-    out, _ = sparseaudio(*arguments)
+    arguments = ["evaluate", data_dir / "sources12", "--method=frames"]
+    out, _ = sparseaudio(*arguments, "--power=1")
+    assert "100 atoms per class, magnitudes to the power 1 (as in the paper)" in out
     assert "by time blocks" in out
     assert scores(out, "mean")[0] > 94.5

@@ -40,6 +40,8 @@ def evaluate(
     encoding: options.Encoding = None,
 ) -> None:
     """Cross-validate both methods without leakage, and print accuracy per rule and per class."""
+    options.wants_frames(method, rule, power, atoms)
+
     from ._dataset import Dataset
     from ._models import make_model
     from ._scoring import Tally, frame_strides, predict_frames
@@ -84,6 +86,8 @@ def evaluate(
         Method.pooled: "pooled codes",
     }
     print(f"clip: whole clips, by {' and by '.join(methods[each] for each in by_clip)}.")
+    if by_frame:
+        print(options.describe_frames(power, atoms))
 
 
 def _table(classes: list[str], columns: dict[str, "Tally"]) -> str:

@@ -24,6 +24,20 @@ DEFAULT_RULE, DEFAULT_POWER, DEFAULT_ATOMS = Rule.sdr, 0.5, 100
 DATA_HELP = "A folder with a subfolder or a file for each class, or a CSV list of paths and labels."
 
 
+def wants_frames(method: Method | None, rule: Rule, power: float, atoms: int) -> bool:
+    """Whether an option of the frame method was changed, which the other would ignore."""
+    changed = (rule, power, atoms) != (DEFAULT_RULE, DEFAULT_POWER, DEFAULT_ATOMS)
+    if changed and method is Method.pooled:
+        raise typer.BadParameter("--rule, --power and --atoms do not apply to --method pooled.")
+    return changed
+
+
+def describe_frames(power: float, atoms: int) -> str:
+    """Name the settings of the frame method."""
+    paper = "as in the paper" if power == 1 else "--power 1 gives the paper's spectra"
+    return f"Frame method: {atoms} atoms per class, magnitudes to the power {power:g} ({paper})."
+
+
 def _check_jobs(jobs: int) -> int:
     if jobs == 0:
         raise typer.BadParameter("use 1 or more, or -1 for all cores.")
@@ -40,7 +54,7 @@ Force = Annotated[bool, typer.Option("--force", help="Replace files that exist."
 Output = Annotated[
     Path | None, typer.Option("--output", "-o", help="Write to this file, not to standard output.")
 ]
-Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seed for all random choices.")]
+Seed = Annotated[int, typer.Option(min=0, help="Seed for all random choices.")]
 Rate = Annotated[
     int | None,
     typer.Option("--sr", help="Sample rate in Hz. By default, the lowest among the recordings."),

@@ -14,8 +14,8 @@ from ._output import check_outputs
 if TYPE_CHECKING:
     from ._dataset import Dataset
 
-# With fewer recordings in a typical class, there is no variety for pooled codes to learn from.
-MIN_RECORDINGS_TO_POOL = 3
+# One recording per class is the frame method's case: known sources, to be located or separated.
+MIN_RECORDINGS_TO_POOL = 2
 
 
 def train(
@@ -40,6 +40,7 @@ def train(
     encoding: options.Encoding = None,
 ) -> None:
     """Learn the classes in labelled recordings, and save the model."""
+    wants_frames = options.wants_frames(method, rule, power, atoms)
     check_outputs([output], force=force)
 
     from ..persistence import save_model
@@ -54,16 +55,14 @@ def train(
     reason = f"a typical class has {typical} recording{'s' * (typical > 1)}"
     if method is not None:
         reason = "--method says so"
-    elif (rule, power, atoms) != (
-        options.DEFAULT_RULE,
-        options.DEFAULT_POWER,
-        options.DEFAULT_ATOMS,
-    ):
+    elif wants_frames:
         method, reason = Method.frames, "its options were given"
     else:
         method = Method.pooled if typical >= MIN_RECORDINGS_TO_POOL else Method.frames
     kind = "pooled codes of mel patches" if method is Method.pooled else "a dictionary per class"
     print(f"Method: {method} ({kind}), because {reason}.", flush=True)
+    if method is Method.frames:
+        print(options.describe_frames(power, atoms), flush=True)
 
     model = make_model(
         method, sr=dataset.sr, rule=rule, power=power, atoms=atoms, seed=seed, jobs=jobs
