@@ -1,0 +1,169 @@
+"""Timelines on `sources12`: accuracy, boundaries, live latency, and memory on a long file."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+from sklearn.pipeline import make_pipeline
+from threadpoolctl import threadpool_limits
+
+from sklearn_sparseaudio import (
+    ClipClassifier,
+    CosineThresholdDictionary,
+    MagnitudeSTFT,
+    SparseSourceClassifier,
+    StreamClassifier,
+    make_sound_classifier,
+    save_model,
+    segment,
+)
+
+from .common import data_dir, print_table
+
+# VmHWM starts afresh in a new program, whereas ru_maxrss can be inherited from its parent.
+SEGMENT_A_FILE = """
+import sys, time
+from pathlib import Path
+from sklearn_sparseaudio import load_model, segment
+model = load_model(sys.argv[1])
+start = time.perf_counter()
+segment(model, sys.argv[2])
+status = Path("/proc/self/status").read_text()
+print(int(status.split("VmHWM:")[1].split()[0]) / 1000, time.perf_counter() - start)
+"""
+
+
+def load():
+    """The first 80% of each file, the remainders, their labels and their rate."""
+    paths = sorted((data_dir() / "sources12").glob("*.wav"))
+    waveforms, rates = zip(*(soundfile.read(path, dtype="float32") for path in paths), strict=True)
+    train, test = zip(*(np.split(w, [len(w) * 4 // 5]) for w in waveforms), strict=True)
+    return train, test, np.array([path.stem for path in paths]), rates[0]
+
+
+def frame_model(sr, rule="sdr", power=1.0, top_db=30):
+    frames = SparseSourceClassifier(CosineThresholdDictionary(), rule=rule, random_state=0)
+    return make_pipeline(MagnitudeSTFT(sr, power=power), ClipClassifier(frames, top_db=top_db))
+
+
+def judge(segments, labels, ends):
+    """Percent of the time right, and each true boundary's distance in ms to the nearest found."""
+    starts = np.r_[0, ends[:-1]]
+    right = sum(
+        np.maximum(np.minimum(ends, part.end) - np.maximum(starts, part.start), 0)
+        @ (labels == part.label)
+        for part in segments
+    )
+    found = np.array([part.start for part in segments])
+    return 100 * right / ends[-1], 1000 * np.abs(starts[1:, None] - found).min(axis=1)
+
+
+def accuracy(models, test, labels, sr):
+    rows = []
+    for name, model in models.items():
+        rights, errors, counts, start = [], [], [], time.perf_counter()
+        for seed in range(5):
+            order = np.random.default_rng(seed).permutation(len(test))
+            ends = np.cumsum([len(test[k]) for k in order]) / sr
+            segments = segment(model, np.concatenate([test[k] for k in order]))
+            right, distances = judge(segments, labels[order], ends)
+            rights.append(right)
+            errors.extend(distances)
+            counts.append(len(segments))
+        speed = len(rights) * ends[-1] / (time.perf_counter() - start)
+        figures = np.mean(rights), min(rights), np.median(errors), max(errors), np.mean(counts)
+        rows.append([name, *(f"{figure:.1f}" for figure in figures), f"{speed:.0f}"])
+    header = ["Model", "Time right, %", "Worst order", "Boundary error, median ms", "Largest"]
+    print_table(
+        "The remainders joined in five orders",
+        [*header, "Segments", "Times real time"],
+        [*rows, ["Target (frames)", ">= 95", "", "<= 150", "", f"({len(test)} true)", ""]],
+    )
+
+
+def latency(models, recording, sr):
+    rows = []
+    for (name, model), rate in product(models.items(), (sr, 8000, 44_100)):
+        audio = np.tile(soxr.resample(recording, sr, rate), 3)
+        stream = StreamClassifier(model, sr=rate)
+        whole = stream.push(audio) + stream.flush()
+        cuts = np.cumsum(np.random.default_rng(0).integers(0, 4000, len(audio) // 1000))
+        pieces = [each for block in np.split(audio, cuts) for each in stream.push(block)]
+        same = pieces + stream.flush() == whole
+        size, times = round(0.015 * rate), []
+        for first in range(0, len(audio), size):
+            start, start_cpu = time.perf_counter(), time.thread_time()
+            stream.push(audio[first : first + size])
+            times.append([time.perf_counter() - start, time.thread_time() - start_cpu])
+        wall, cpu = 1000 * np.transpose(times)
+        figures = [
+            f"{ms:.2f}" for ms in (*np.percentile(wall, [50, 99, 100]), np.percentile(cpu, 99))
+        ]
+        rows.append([name, rate, *figures, same])
+    print_table(
+        "Milliseconds to push a 15 ms block, twelve sources",
+        [
+            "Model",
+            "Rate",
+            "Median",
+            "99th percentile",
+            "Largest",
+            "99th, CPU time",
+            "Equals one pass",
+        ],
+        [*rows, ["Target", "", "", "< 1.5", "", "", True]],
+    )
+
+
+def memory(models, recording, sr):
+    if sys.platform != "linux":
+        print("Peak memory is measured on Linux only.")
+        return
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        paths = {minutes: Path(folder, f"{minutes}.wav") for minutes in (1, 60)}
+        for minutes, path in paths.items():
+            with soundfile.SoundFile(path, "w", sr, 1) as file:
+                while missing := 60 * minutes * sr - file.frames:
+                    file.write(recording[:missing])
+        for name, model in models.items():
+            save_model(model, saved := Path(folder, "model.skops"))
+            command = [sys.executable, "-c", SEGMENT_A_FILE, saved]
+            (minute, _), (hour, seconds) = (
+                map(float, subprocess.check_output([*command, path]).split())
+                for path in paths.values()
+            )
+            rows.append([name, *(f"{x:.0f}" for x in (minute, hour, hour - minute, seconds))])
+    print_table(
+        "Segmenting a file in a new process",
+        ["Model", "Peak MB, a minute", "An hour", "Difference", "Seconds for the hour"],
+        [*rows, ["Target", "", "", "<= 100", ""]],
+    )
+
+
+def main():
+    train, test, labels, sr = load()
+    defaults = {
+        "Frames, default": frame_model(sr).fit(train, labels),
+        "Frames, as sparseaudio train": frame_model(sr, power=0.5, top_db=None).fit(train, labels),
+    }
+    kl = {"Frames, rule='kl'": frame_model(sr, "kl").fit(train, labels)}
+    # A pooled model learns from clips, so each recording is cut into about a second each.
+    seconds = [piece for waveform in train for piece in np.array_split(waveform, 8)]
+    recipe = make_sound_classifier(sr, random_state=0)
+    pooled = {"make_sound_classifier": recipe.fit(seconds, labels.repeat(8))}
+    recording = np.concatenate(test)
+    with threadpool_limits(1):
+        latency(defaults, recording, sr)
+        accuracy(defaults | kl | pooled, test, labels, sr)
+    memory(defaults | pooled, recording, sr)
+
+
+if __name__ == "__main__":
+    main()
