@@ -17,8 +17,8 @@ class StreamClassifier:
 
     The decisions are those that `segment` joins into a timeline, and do not depend on where the
     blocks end. Each covers one hop of a model that classifies frames, or 25 ms for other models,
-    and comes about half a window after its audio, or three quarters for other models. Memory does
-    not grow with the stream.
+    and comes about half a window after its audio, or three quarters for other models. Memory
+    does not grow with the stream.
 
     Parameters
     ----------
