@@ -3,6 +3,7 @@ from .audio._folder import load_folder as load_folder
 from .audio._framer import Framer as Framer
 from .audio._label_list import load_label_list as load_label_list
 from .audio._patches import MelPatches as MelPatches
+from .audio._read import read_clip as read_clip
 from .audio._stack import stack_frames as stack_frames
 from .audio._stft import MagnitudeSTFT as MagnitudeSTFT
 from .audio._synthetic import make_sources as make_sources

@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cache, partial
@@ -95,7 +96,14 @@ def _spread(
     in_threads = nested or getattr(backend, "uses_threads", False)
     with _blas_limit.held() if in_threads else nullcontext():
         # As an argument, Dask would store an item on one worker and lose it with that worker.
-        yield from parallel(joblib.delayed(partial(function, item))() for item in items)
+        results = parallel(joblib.delayed(partial(function, item))() for item in items)
+        try:
+            for result in results:  # noqa: UP028
+                yield result
+        except GeneratorExit:  # After Ctrl-C or an error, joblib would warn of unused results.
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                del results
+            raise
 
 
 def map_items(

@@ -35,7 +35,7 @@ class Whitener(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         The scaled axes, strongest first.
     n_features_in_ : int
         Values per frame.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Column names, if the frames had any.
 
     Examples

@@ -172,3 +172,9 @@ def test_pruning_is_exact_and_effective_on_the_real_sources(sources12, monkeypat
     monkeypatch.setattr(DistortionRule, "class_scores", counting)
     assert_array_equal(fitted.predict(X), expected)
     assert sum(solved) < 1.2 * len(X)
+
+
+def test_the_fitted_coder_works_alone(spectra):
+    fitted = classifier().fit(spectra.X, spectra.y)
+    expected = ASNACoder(fitted.components_).fit_transform(spectra.X_test)
+    assert_array_equal(fitted.coder_.transform(spectra.X_test), expected)

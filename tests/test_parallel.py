@@ -133,3 +133,12 @@ def test_works_where_no_cache_folder_is_writable(tmp_path):
         [sys.executable, "-c", script], cwd=tmp_path, env=env, text=True
     )
     assert output.split() == [str(package / "__init__.py"), "[[3.]]"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_leaving_a_parallel_loop_stops_it_quietly():
+    done = []
+    results = map_items(lambda item: done.append(time.sleep(0.01)), range(1000), n_jobs=2)
+    next(results)
+    results.close()
+    assert len(done) < 1000

@@ -165,8 +165,28 @@ def read_blocks(clip: Clip, sr: int) -> Iterator[Waveform]:
 
 
 def read_clip(clip: Clip, sr: int) -> Waveform:
-    """Return a whole clip at the rate `sr`, as a new array."""
-    return np.concatenate([np.empty(0, np.float32), *read_blocks(clip, sr)])
+    """Return a whole clip as the estimators hear it: mono, float32 and at one rate.
+
+    Parameters
+    ----------
+    clip : path, (waveform, sr) or waveform
+        The recording. A bare waveform is taken to have the rate `sr` already.
+    sr : int
+        The sample rate of the result, in Hz.
+
+    Returns
+    -------
+    ndarray of shape (n_samples,)
+        A new array.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_sparseaudio import read_clip
+    >>> read_clip((np.zeros((44100, 2), np.int16), 44100), 8000).shape
+    (8000,)
+    """
+    return np.concatenate([np.empty(0, np.float32), *read_blocks(clip, check_rate(sr))])
 
 
 def fingerprint(clip: CheckedClip) -> bytes:

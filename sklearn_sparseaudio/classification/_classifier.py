@@ -131,6 +131,8 @@ class SparseSourceClassifier(ClassifierMixin, CachingEstimator):
         owners = match_atoms_to_classes(dictionary, classes, labels, carrier)
         order = np.argsort(owners, kind="stable")[np.count_nonzero(owners < 0) :]
         self.coder_ = coder._fit_atoms(atoms_of(dictionary)[order], frames)
+        coder.dictionary, coder.dictionary_ = coder.components_, None  # It can now work alone.
+        coder.n_features_in_ = frames.shape[1]
         self.classes_, self.atom_classes_ = classes, classes[owners[order]]
         self.dictionary_, self.n_iter_ = dictionary, self.coder_.n_iter_
         self._reset_cache()

@@ -62,7 +62,7 @@ class KernelRidgeClassifier(ClassifierMixin, BaseEstimator):
         Logits far from all centres.
     n_features_in_ : int
         Features per row.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Column names, if the rows had any.
 
     Examples

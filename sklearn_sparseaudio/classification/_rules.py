@@ -3,11 +3,10 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from .._kernels.distortion import ResidualBound, relative_distortion
 from .._kernels.simd import padded_rows
-from .._validation import unit_rows
+from .._validation import snapshot, unit_rows
 from ..coding._base import MAX_DB
 
 # Small enough that sums of NNZ scores over an hour of frames still rank by count first.
@@ -47,7 +46,7 @@ class DistortionRule:
     def __init__(self, coder: Any, owners: np.ndarray, *, kl: bool) -> None:
         self._kl = kl
         self._coders = [
-            clone(coder)._adopt(coder.components_[owners == k]) for k in range(owners[-1] + 1)
+            snapshot(coder)._adopt(coder.components_[owners == k]) for k in range(owners[-1] + 1)
         ]
         self._bounds = []
         if coder._positive_only and not kl:

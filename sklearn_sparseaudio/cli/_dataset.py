@@ -1,6 +1,5 @@
 """Labelled recordings, checked before anything is trained on them."""
 
-import hashlib
 import os
 from collections import Counter
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from .._silence import is_silent
 from ..audio._folder import AUDIO_SUFFIXES, load_folder
 from ..audio._label_list import load_label_list
-from ..audio._read import CheckedClip, check_clips, check_rate, read_blocks
+from ..audio._read import CheckedClip, check_clips, check_rate, fingerprint, read_blocks
 from ..audio._synthetic import make_sources
 
 
@@ -94,9 +93,7 @@ def _distinct_files(clips: list[CheckedClip]) -> NDArray[np.intp]:
     sizes = {index: os.path.getsize(path) for index, path in paths.items()}
     counts = Counter(sizes.values())
     numbers, firsts = np.arange(len(clips)), dict[bytes, int]()
-    for index, path in paths.items():
-        if counts[sizes[index]] > 1:
-            with open(path, "rb") as file:
-                digest = hashlib.file_digest(file, "sha256").digest()
-            numbers[index] = firsts.setdefault(digest, index)
+    for index, size in sizes.items():
+        if counts[size] > 1:
+            numbers[index] = firsts.setdefault(fingerprint(clips[index]), index)
     return numbers
