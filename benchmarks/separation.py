@@ -5,8 +5,6 @@ import warnings
 from itertools import permutations, product
 
 import numpy as np
-import soundfile
-import soxr
 from scipy.signal import ShortTimeFFT
 from sklearn.decomposition import NMF, non_negative_factorization
 from sklearn.exceptions import ConvergenceWarning
@@ -18,6 +16,7 @@ from sklearn_sparseaudio import (
     CosineThresholdDictionary,
     MagnitudeSTFT,
     SparseSourceClassifier,
+    read_clip,
     separate,
 )
 
@@ -38,7 +37,7 @@ def load():
     music = [data_dir() / "music/train" / f"{name}.wav" for name in MUSIC]
     train, test = {}, {}
     for path in [*speech, *music, *(data_dir() / "sources12").glob("*.wav")]:
-        waveform = soxr.resample(*soundfile.read(path, dtype="float32"), SR)
+        waveform = read_clip(path, SR)
         train[path.stem], test[path.stem] = np.split(waveform, [-3 * SR])
     return train, test, [path.stem for path in speech]
 

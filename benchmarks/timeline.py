@@ -1,7 +1,5 @@
 """Timelines on `sources12`: accuracy, boundaries, live latency, and memory on a long file."""
 
-import subprocess
-import sys
 import tempfile
 import time
 from itertools import product
@@ -24,19 +22,11 @@ from sklearn_sparseaudio import (
     segment,
 )
 
-from .common import data_dir, print_table
+from .common import data_dir, in_new_process, print_table
 
-# VmHWM starts afresh in a new program, whereas ru_maxrss can be inherited from its parent.
-SEGMENT_A_FILE = """
-import sys, time
-from pathlib import Path
-from sklearn_sparseaudio import load_model, segment
-model = load_model(sys.argv[1])
-start = time.perf_counter()
-segment(model, sys.argv[2])
-status = Path("/proc/self/status").read_text()
-print(int(status.split("VmHWM:")[1].split()[0]) / 1000, time.perf_counter() - start)
-"""
+SEGMENT = (
+    "import sys, sklearn_sparseaudio as sa; sa.segment(sa.load_model(sys.argv[1]), sys.argv[2])"
+)
 
 
 def load():
@@ -122,9 +112,6 @@ def latency(models, recording, sr):
 
 
 def memory(models, recording, sr):
-    if sys.platform != "linux":
-        print("Peak memory is measured on Linux only.")
-        return
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         paths = {minutes: Path(folder, f"{minutes}.wav") for minutes in (1, 60)}
@@ -134,10 +121,8 @@ def memory(models, recording, sr):
                     file.write(recording[:missing])
         for name, model in models.items():
             save_model(model, saved := Path(folder, "model.skops"))
-            command = [sys.executable, "-c", SEGMENT_A_FILE, saved]
-            (minute, _), (hour, seconds) = (
-                map(float, subprocess.check_output([*command, path]).split())
-                for path in paths.values()
+            (_, minute), (seconds, hour) = (
+                in_new_process(SEGMENT, saved, path) for path in paths.values()
             )
             rows.append([name, *(f"{x:.0f}" for x in (minute, hour, hour - minute, seconds))])
     print_table(

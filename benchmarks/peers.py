@@ -1,25 +1,59 @@
-"""The music, and what `emd`, `KEMDDictionary` and `IHTCoder` are measured against."""
+"""What the package is measured against: other libraries, called as their users would."""
 
+import warnings
+
+import librosa
 import numpy as np
 from scipy.fft import dct
 from sklearn.cluster import KMeans
-from sklearn.preprocessing import normalize
-
-from sklearn_sparseaudio import Framer
-
-from .common import data_dir
-
-
-def waveform_frames(paths, frame_length=256):
-    """The frames of some recordings that are not silent, in float64."""
-    clips = Framer(frame_length=frame_length).fit_transform(sorted(paths))
-    frames = np.concatenate(list(clips), dtype=np.float64)
-    return frames[frames.any(axis=1)]
+from sklearn.decomposition import non_negative_factorization
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, normalize
+from sklearn.svm import SVC
 
 
-def music(part):
-    """The frames of "train" or "test"."""
-    return waveform_frames((data_dir() / "music" / part).glob("*.wav"))
+def mu200(frames, atoms):
+    """KL codes from 200 of scikit-learn's multiplicative updates, in the dtype of the frames."""
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return non_negative_factorization(
+            frames,
+            H=atoms.astype(frames.dtype),
+            update_H=False,
+            beta_loss="kullback-leibler",
+            solver="mu",
+            max_iter=200,
+            tol=0,
+        )[0]
+
+
+def mu200_sdr(frames, atoms, atom_classes):
+    """The labels of the SDR rule, from MU-200 on the atoms of each class."""
+    classes = np.unique(atom_classes)
+    owns = [atoms[atom_classes == label] for label in classes]
+    errors = [np.linalg.norm(frames - mu200(frames, own) @ own, axis=1) for own in owns]
+    return classes[np.argmin(errors, axis=0)]
+
+
+def svm():
+    """An RBF SVM on standardised features."""
+    return make_pipeline(StandardScaler(), SVC(C=10))
+
+
+def frame_mfccs(spectra, sr):
+    """librosa's 20 MFCCs for each magnitude spectrum."""
+    mels = librosa.feature.melspectrogram(S=spectra.T**2, sr=sr, n_mels=64)
+    return librosa.feature.mfcc(S=librosa.power_to_db(mels, top_db=None)).T
+
+
+def clip_mfccs(clips):
+    """The mean and standard deviation of librosa's 20 MFCCs for each path or (waveform, sr)."""
+    rows = []
+    for clip in clips:
+        waveform, sr = clip if isinstance(clip, tuple) else librosa.load(clip, sr=None)
+        mfccs = librosa.feature.mfcc(y=waveform, sr=sr)
+        rows.append(np.r_[mfccs.mean(axis=1), mfccs.std(axis=1)])
+    return np.array(rows)
 
 
 def dct_atoms(length=256):

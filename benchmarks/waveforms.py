@@ -12,7 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn_sparseaudio import FourierDictionary, IHTCoder, KEMDDictionary, epsilon_sparsity, snr
 
 from .common import print_table
-from .kemd_peers import dct_atoms, ksvd, music, spams_omp
+from .peers import dct_atoms, ksvd, spams_omp
+from .recordings import music
 
 SIZES = [8, 16, 24, 32, 48, 64]
 FRACTIONS = [0.2, 0.3, 0.4, 0.5]

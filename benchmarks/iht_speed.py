@@ -6,14 +6,9 @@ import numpy as np
 
 from sklearn_sparseaudio import FourierDictionary, IHTCoder, KEMDDictionary, emd, snr
 
-from .common import best_time, data_dir, print_table
-from .kemd_peers import kmeans_atoms, music, pyemd, spams_omp, waveform_frames
-
-
-def matrix_product_rate():
-    """The float32 operations per second of NumPy's BLAS on one thread."""
-    matrix = np.ones((1500, 1500), np.float32)
-    return 2 * len(matrix) ** 3 / best_time(lambda: matrix @ matrix, 5)[0]
+from .common import best_time, matrix_product_rate, print_table
+from .peers import kmeans_atoms, pyemd, spams_omp
+from .recordings import files, music, waveform_frames
 
 
 def pursuit_operations(n_atoms, length, n_nonzero):
@@ -39,7 +34,7 @@ def coder_rows(cases):
 
 def print_coder(train, test, atoms):
     fourier = FourierDictionary().fit(train).components_
-    speech = waveform_frames((data_dir() / "speech").rglob("*.ogg"))
+    speech = waveform_frames(files("speech"))
     print_table(
         "IHTCoder.transform, 64 of 832 atoms (target: 3 times as fast, at no lower SNR)",
         ["job", "µs a frame", "SPAMS OMP", "ratio", "SNR", "OMP's SNR", "share of BLAS rate"],
@@ -75,33 +70,10 @@ def print_learning(train, test):
     return fitted.components_
 
 
-def print_scaling(train, atoms):
-    coders = {n_jobs: IHTCoder(atoms, n_jobs=n_jobs).fit(train) for n_jobs in (1, 2)}
-    jobs = {
-        "IHTCoder.transform": lambda X, n_jobs: coders[n_jobs].transform(X),
-        "emd": lambda X, n_jobs: emd(X, n_jobs=n_jobs),
-        "KEMDDictionary.fit": lambda X, n_jobs: KEMDDictionary(
-            min(832, len(X) // 8), n_jobs=n_jobs, random_state=0
-        ).fit(X),
-    }
-    sizes = [train[::50], train[:5000], np.resize(train, (50_000, train.shape[1]))]
-    rows = []
-    for name, job in jobs.items():
-        times = np.array([[best_time(partial(job, X, n))[0] for n in (1, 2)] for X in sizes])
-        ratios = [*(times[:, 0] / times[:, 1]), times[2, 0] / times[1, 0]]
-        rows.append([name, *(f"{ratio:.2f}" for ratio in ratios)])
-    print_table(
-        "Speed-up from n_jobs=2 (target: 1 on small jobs, 1.7 on large ones), and cost of size",
-        ["job", *(f"{len(X):,} frames" for X in sizes), "time for 10 times the frames (target 11)"],
-        rows,
-    )
-
-
 def main():
     train, test = music("train"), music("test")
     atoms = print_learning(train, test)
     print_coder(train, test, atoms)
-    print_scaling(train, atoms)
 
 
 if __name__ == "__main__":
