@@ -40,9 +40,6 @@ from .simd import (
 
 _STEP = 4  # Atoms added in one iteration.
 _SHORTLIST = 16
-# Atoms off the shortlist are not watched. Once no listed atom gains this share of what the
-# weakest did at first, a better one is likely to be among them, and the iteration ends.
-_RIVAL = 0.7
 _PANEL = VECTOR_BYTES // 2  # Two vectors of float32.
 _WORD = 64  # Bits in a mask. Rows over all atoms are padded to a multiple of it.
 # An atom with less than this share of its energy outside the support is, in float32, inside it.
@@ -98,7 +95,7 @@ def pursue(
     """
     n_frames, length = frames.shape
     n_atoms, width = tables.whitened_gram.shape
-    size = min(n_nonzero + max(min(n_nonzero - 1, 8), n_nonzero // 8), n_atoms, length)
+    size = min(n_nonzero + max(min(n_nonzero - 1, 4), n_nonzero // 16), n_atoms, length)
     room = padded(size + _STEP)
 
     def floats(*shape: int) -> np.ndarray:
@@ -351,14 +348,10 @@ def _grow(
                 for c in range(_SHORTLIST):
                     listed_basis[i, c] = flat_basis[offsets[c] + np.uint64(i * _PANEL)]
 
-            old, cut = k, 0.0
+            old = k
             while k < min(old + _STEP, size):
                 best = _measure_gains(listed_correlations, listed_outside, listed_gains)
-                if k == old:
-                    cut = np.inf
-                    for c in range(n_listed):
-                        cut = min(cut, _RIVAL * listed_gains[c])
-                elif best <= max(cut, floor):
+                if k > old and best <= floor:
                     break
                 pick = argmax(listed_gains, _SHORTLIST)
                 support[k] = listed[pick]
