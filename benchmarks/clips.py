@@ -38,9 +38,9 @@ sa.make_sound_classifier().fit(data.clips, data.target)
 """
 
 
-def frame_method(**options):
+def frame_method(transformer, **options):
     frames = sa.SparseSourceClassifier(sa.CosineThresholdDictionary(), random_state=0)
-    return make_pipeline(sa.MagnitudeSTFT(), sa.ClipClassifier(frames, **options))
+    return make_pipeline(transformer, sa.ClipClassifier(frames, **options))
 
 
 def pieces(paths, sr, seconds):
@@ -78,11 +78,13 @@ def fit_and_predict(model, clips, labels, folds):
 def print_methods(name, clips, labels, folds):
     data, shuffled = (clips, labels, folds), np.random.default_rng(0).permutation(labels)
     pooled, mfcc = sa.make_sound_classifier(random_state=0), FunctionTransformer(clip_mfccs)
-    paper = frame_method(weight_power=0, top_db=None)
+    paper = frame_method(sa.MagnitudeSTFT(), weight_power=0, top_db=None)
+    patches = sa.MelPatches(patch_shape=(16, 64))
     methods = {
         "make_sound_classifier, mean of 3 seeds": (pooled, partial(accuracy, pooled), 3),
         "librosa MFCC + SVM": (make_pipeline(mfcc, svm()), mfcc_accuracy, 3),
-        "ClipClassifier, frames weighted by energy": (frame_method(), None, 1),
+        "ClipClassifier on MelPatches(patch_shape=(16, 64))": (frame_method(patches), None, 1),
+        "ClipClassifier on MagnitudeSTFT()": (frame_method(sa.MagnitudeSTFT()), None, 1),
         "the paper's ASDR": (paper, None, 1),
     }
     rows = []

@@ -47,12 +47,18 @@ def frame_mfccs(spectra, sr):
 
 
 def clip_mfccs(clips):
-    """The mean and standard deviation of librosa's 20 MFCCs for each path or (waveform, sr)."""
+    """For each path or (waveform, sr): the means of 20 MFCCs, their spread and their changes'."""
     rows = []
     for clip in clips:
         waveform, sr = clip if isinstance(clip, tuple) else librosa.load(clip, sr=None)
         mfccs = librosa.feature.mfcc(y=waveform, sr=sr)
-        rows.append(np.r_[mfccs.mean(axis=1), mfccs.std(axis=1)])
+        rows.append(
+            np.r_[
+                mfccs.mean(axis=1),
+                mfccs.std(axis=1),
+                np.diff(mfccs, prepend=mfccs[:, :1]).std(axis=1),
+            ]
+        )
     return np.array(rows)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 import tracemalloc
 
 import numpy as np
@@ -203,3 +204,13 @@ def test_every_file_in_formats(data_dir):
             assert_allclose(samples, soundfile.read(path, always_2d=True)[0].mean(1), atol=1e-6)
         assert np.isfinite(MagnitudeSTFT(sr=8000).fit_transform([path])[0]).all()
     assert n_refused == len(undecodable) < len(files)
+
+
+@pytest.mark.parametrize("age", [0, 60])
+def test_a_file_that_is_written_again_is_checked_again(tmp_path, monkeypatch, age):
+    now, path = time.time, tmp_path / "a.wav"
+    monkeypatch.setattr(time, "time", lambda: now() + age)
+    for sr in (8000, 16_000):
+        soundfile.write(path, np.ones(800), sr)
+        os.utime(path, (now() - sr, now() - sr))
+        assert MagnitudeSTFT().fit([path, path]).sr_ == sr

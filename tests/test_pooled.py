@@ -138,7 +138,7 @@ def test_a_search_reaches_the_dictionary():
     grid = {"encoder__transformer__dictionary__n_atoms": [5]}
     search = GridSearchCV(sa.make_sound_classifier(), grid, cv=2).fit(TRAIN.clips, TRAIN.target)
     fitted = search.best_estimator_["encoder"].transformers_
-    assert [len(each["dictionary"].components_) for each in fitted] == [5] * 4
+    assert [len(each["dictionary"].components_) for each in fitted] == [5] * 5
 
 
 def test_fit_holds_a_sample_and_the_features_only():

@@ -87,6 +87,6 @@ def _size(arrays: list[np.ndarray]) -> int:
 
 
 # Cross-validation clones estimators, so only the module can carry work from fold to fold.
-store = SpectrogramStore(300 * 2**20)  # Three hours at the scales of make_sound_classifier.
+store = SpectrogramStore(350_000_000)  # Three hours at the scales of make_sound_classifier.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=store.clear)

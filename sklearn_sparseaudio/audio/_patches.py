@@ -66,7 +66,7 @@ class MelPatches(ClipTransformer):
         `frame_ms`, `hop_ms`, `n_mels`, `patch_shape` and `stride`. A clip then becomes a tuple
         with one array per scale, which `ClipEncoder` accepts.
     cache : bool, default=True
-        Keep the spectrograms of recent clips in memory, at most 300 MiB for the whole process, so
+        Keep the spectrograms of recent clips in memory, at most 350 MB for the whole process, so
         that cross-validation and searches analyse each clip once. Clips are recognised by their
         content, so results never depend on this.
 

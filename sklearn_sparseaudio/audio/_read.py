@@ -6,9 +6,11 @@ A clip is a path, a ``(waveform, sr)`` pair, or a bare waveform at a rate known 
 
 import hashlib
 import os
+import time
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -303,6 +305,22 @@ def _native_blocks(source: str | NDArray[Any], size: int) -> Iterator[NDArray[An
 
 
 def _check_file(path: str) -> CheckedClip:
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        raise ValueError(str(error.strerror).lower()) from None
+    # Cross-validation checks each file in every fold, and opening a compressed one is slow. A file
+    # that has just been written could change again within the resolution of its time stamps.
+    settled = time.time() - max(status.st_mtime, status.st_ctime) > 3
+    version = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    absolute = os.path.abspath(path)
+    header = _header if settled else _header.__wrapped__
+    return CheckedClip(absolute, *header(absolute, version), path)
+
+
+@lru_cache(maxsize=16_384)
+def _header(path: str, version: tuple[int, ...]) -> tuple[int, int]:
+    """Return the rate and the length of a file that decodes."""
     with _open(path) as file:
         sr, n_samples = check_rate(file.samplerate), file.frames
         # Only floats can be NaN, and they are quick to scan. 2**63 - 1 means "length unknown".
@@ -310,4 +328,4 @@ def _check_file(path: str) -> CheckedClip:
             n_samples = sum(len(mix_down(samples)) for samples in _decode(file, _BLOCK))
         else:
             next(_decode(file, 1))
-    return CheckedClip(os.path.abspath(path), sr, n_samples, path)
+    return sr, n_samples

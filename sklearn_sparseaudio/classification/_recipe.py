@@ -16,7 +16,7 @@ def make_sound_classifier(
 ) -> Pipeline:
     """Return the recommended classifier for clips of varied real recordings.
 
-    It learns a dictionary of spectrogram patches at each of four scales, pools each clip's codes
+    It learns a dictionary of spectrogram patches at each of five scales, pools each clip's codes
     over time, and classifies the result. Clips may have any length, and their level does not
     matter.
 
@@ -54,6 +54,8 @@ def make_sound_classifier(
         {"hop_ms": 12, "patch_shape": (1, 64), "stride": (1, 1)},  # Whole spectra: timbre.
         # 50 ms: attacks, clicks and roughness.
         {"frame_ms": 12, "hop_ms": 6, "n_mels": 32, "patch_shape": (8, 8), "stride": (4, 4)},
+        # Finer bands: the harmonics of voices and notes.
+        {"frame_ms": 64, "hop_ms": 64, "n_mels": 128, "patch_shape": (1, 64), "stride": (1, 32)},
     ]
     coder = Pipeline([("whitener", Whitener()), ("dictionary", KMeansDictionary(96))])
     return Pipeline(
