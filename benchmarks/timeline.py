@@ -1,5 +1,6 @@
 """Timelines on `sources12`: accuracy, boundaries, live latency, and memory on a long file."""
 
+import argparse
 import tempfile
 import time
 from itertools import product
@@ -17,6 +18,7 @@ from sklearn_sparseaudio import (
     MagnitudeSTFT,
     SparseSourceClassifier,
     StreamClassifier,
+    TimelineDisplay,
     make_sound_classifier,
     save_model,
     segment,
@@ -133,6 +135,10 @@ def memory(models, recording, sr):
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--plot", help="also draw the default model's timeline in this file")
+    options = parser.parse_args()
+
     train, test, labels, sr = load()
     defaults = {
         "Frames, default": frame_model(sr).fit(train, labels),
@@ -144,6 +150,9 @@ def main():
     recipe = make_sound_classifier(sr, random_state=0)
     pooled = {"make_sound_classifier": recipe.fit(seconds, labels.repeat(8))}
     recording = np.concatenate(test)
+    if options.plot:
+        display = TimelineDisplay.from_estimator(defaults["Frames, default"], recording)
+        display.figure_.savefig(options.plot, dpi=80)
     with threadpool_limits(1):
         latency(defaults, recording, sr)
         accuracy(defaults | kl | pooled, test, labels, sr)

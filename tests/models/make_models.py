@@ -1,0 +1,89 @@
+"""Write a small model of each kind, with what it returned, for test_saved_models.py.
+
+Run ``python tests/models/make_models.py`` under the oldest supported Python. Files that exist are
+kept, since they stand for those that users have saved: for a new estimator, add a new kind.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import sklearn_sparseaudio as sa
+
+FOLDER = Path(__file__).parent
+SR = 4000
+
+
+def probes():
+    """Clips to predict on, by formula, so that no change to make_sources can alter them."""
+    t = np.arange(SR) / SR
+    chords = [(260, 624, 806), (60, 125, 170), (1100, 1250, 1400), (125, 260, 1250)]
+    return [
+        (sum(np.sin(2 * np.pi * f * t * (1 + 0.05 * t)) for f in chord) / 4 + t**9 % 1e-3, SR)
+        for chord in chords
+    ]
+
+
+def outputs(model):
+    """Return a model's labels and scores for the probes."""
+    return {
+        "labels": model.predict(probes()).tolist(),
+        "scores": model.decision_function(probes()).tolist(),
+    }
+
+
+def unfitted_models(data):
+    """Return models that between them hold every public estimator."""
+
+    def by_frame(transformer, *steps):
+        estimator = make_pipeline(*steps) if len(steps) > 1 else steps[0]
+        return make_pipeline(transformer, sa.ClipClassifier(estimator, random_state=0))
+
+    def pooled(transformer, coder):
+        encoder = sa.ClipEncoder(coder, pooling=("mean", "std"), random_state=0)
+        return make_pipeline(transformer, encoder, StandardScaler(), LogisticRegression())
+
+    X, y, _ = sa.stack_frames(sa.MagnitudeSTFT().fit_transform(data.clips), data.target)
+    frozen = FrozenEstimator(sa.CosineThresholdDictionary(6, random_state=0).fit(X, y))
+    recommended = sa.make_sound_classifier(random_state=0).set_params(
+        encoder__transformer__whitener__n_components=4, encoder__transformer__dictionary__n_atoms=4
+    )
+    return {
+        "nested": by_frame(
+            sa.MagnitudeSTFT(power=0.5), sa.SparseSourceClassifier(sa.CosineThresholdDictionary(6))
+        ),
+        "flat": by_frame(
+            sa.MagnitudeSTFT(),
+            sa.CosineThresholdDictionary(6),
+            sa.ASNACoder(),
+            sa.SparseSourceClassifier(rule="sw"),
+        ),
+        "frozen": by_frame(sa.MagnitudeSTFT(), sa.SparseSourceClassifier(frozen, rule="kl")),
+        "kemd": by_frame(
+            sa.Framer(frame_length=64),
+            sa.SparseSourceClassifier(sa.KEMDDictionary(13), coder=sa.IHTCoder(n_nonzero_coefs=3)),
+        ),
+        "fourier": pooled(
+            sa.Framer(frame_length=16), sa.IHTCoder(sa.FourierDictionary(24), n_nonzero_coefs=2)
+        ),
+        "patches": pooled(sa.MelPatches(n_mels=16, patch_shape=(4, 4)), sa.KMeansDictionary(6)),
+        "recommended": recommended,
+    }
+
+
+def write_models(folder):
+    """Fit and save the kinds that `folder` lacks."""
+    data = sa.make_sources(3, n_clips=3, duration=1, sr=SR, random_state=0)
+    for name, model in unfitted_models(data).items():
+        if not (folder / f"{name}.skops").exists():
+            sa.save_model(model.fit(data.clips, data.target), folder / f"{name}.skops")
+            (folder / f"{name}.json").write_text(json.dumps(outputs(model), indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    write_models(FOLDER)
