@@ -19,8 +19,8 @@ SIFTING_PASSES = 100
 
 def emd(
     frames: ArrayLike,
-    *,
     n_imfs: int = 4,
+    *,
     tol: float = SIFTING_TOL,
     max_iter: int = SIFTING_PASSES,
     n_jobs: int | None = None,

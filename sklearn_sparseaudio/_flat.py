@@ -125,5 +125,6 @@ def _no_dictionary(name: str, *, fitting: bool) -> str:
         f"{cause} Give it one, or put one directly before it and call the whole pipeline:\n"
         f"    {name}({dictionary})\n"
         f"    make_pipeline({dictionary}, {name}())\n"
-        "Another step between the two, or set_output(transform='pandas'), loses the dictionary."
+        "The dictionary is lost by a step between the two, by set_output(transform='pandas'), and "
+        "by meta-estimators that convert their input, such as BaggingClassifier."
     )

@@ -15,6 +15,8 @@ import numpy as np
 from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 
+from ._notices import call_with_notices, report
+
 Result = TypeVar("Result")
 
 # joblib polls for results every 10 ms, so shorter jobs are quicker without it.
@@ -96,9 +98,12 @@ def _spread(
     in_threads = nested or getattr(backend, "uses_threads", False)
     with _blas_limit.held() if in_threads else nullcontext():
         # As an argument, Dask would store an item on one worker and lose it with that worker.
-        results = parallel(joblib.delayed(partial(function, item))() for item in items)
+        tasks = (partial(call_with_notices, function, item) for item in items)
+        results = parallel(joblib.delayed(task)() for task in tasks)
         try:
-            for result in results:  # noqa: UP028
+            for result, notices in results:
+                for notice in notices:
+                    report(notice)
                 yield result
         except GeneratorExit:  # After Ctrl-C or an error, joblib would warn of unused results.
             with warnings.catch_warnings(action="ignore", category=UserWarning):

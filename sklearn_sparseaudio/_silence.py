@@ -14,10 +14,12 @@ def levels(samples: np.ndarray, starts: np.ndarray) -> np.ndarray:
     return np.subtract(highs, lows, dtype=np.float64)
 
 
-def trim_zeros(samples: np.ndarray) -> np.ndarray:
-    """Drop digital silence from both ends. Before NumPy 2.2, `np.trim_zeros` loops in Python."""
-    sounding = np.flatnonzero(samples)
-    return samples[sounding[0] : sounding[-1] + 1] if len(sounding) else samples[:0]
+def trim_silence(samples: np.ndarray, level: float = 0.0) -> np.ndarray:
+    """Drop the samples at both ends whose magnitude is at most `level`."""
+    sounding = np.abs(samples) > level
+    if not sounding.any():
+        return samples[:0]
+    return samples[sounding.argmax() : len(samples) - sounding[::-1].argmax()]
 
 
 def is_silent(blocks: Iterable[np.ndarray]) -> bool:

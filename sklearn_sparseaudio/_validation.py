@@ -1,10 +1,10 @@
 """Limits, and the checks that estimators share."""
 
+import os
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils import assert_all_finite, check_consistent_length, check_scalar, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
@@ -51,6 +51,14 @@ def check_real(value: Any, name: str, minimum: float = 0.0, maximum: float | Non
 
 def validate_frames(estimator: Any, X: Any, *, reset: bool) -> np.ndarray:
     """Return finite float32 or float64 frames, and record or compare their width."""
+    listed = isinstance(X, list | tuple) or getattr(X, "ndim", None) == 1
+    if hasattr(X, "clips") or (listed and isinstance(next(iter(X), None), str | os.PathLike)):
+        raise ValueError(
+            f"{type(estimator).__name__} takes a row for each frame, but got clips. Stack them, "
+            "as in X, y, groups = stack_frames(MagnitudeSTFT().fit_transform(clips), labels), or "
+            "put the steps for frames inside ClipClassifier: "
+            "make_pipeline(MagnitudeSTFT(), ClipClassifier(...))."
+        )
     frames: np.ndarray = validate_data(estimator, X, dtype=FLOATS, reset=reset)
     check_frame_length(frames.shape[1])
     return frames
@@ -66,31 +74,26 @@ def encode_labels(y: Any, rows: Any) -> tuple[np.ndarray, np.ndarray]:
     return classes, indices
 
 
-def seeded_clone(estimator: Any, random_state: Any) -> Any:
-    """Clone a nested estimator, and pass `random_state` down wherever its own is None."""
-    copy = clone(estimator)
-    if copy is estimator or random_state is None:  # A frozen estimator is its own clone.
-        return copy
-    unset = [
-        name
-        for name, value in copy.get_params().items()
-        if name.rpartition("__")[2] == "random_state" and value is None
-    ]
-    return copy.set_params(**dict.fromkeys(unset, random_state))
+def atoms_of(dictionary: Any) -> np.ndarray:
+    """Return the atoms of a fitted estimator."""
+    if not hasattr(dictionary, "components_"):
+        raise ValueError(
+            f"{dictionary!r} cannot be a dictionary: it has no components_ after fitting."
+        )
+    return dictionary.components_
 
 
-def snapshot(estimator: Any) -> Any:
-    """Copy an estimator, sharing its arrays, so that a later refit leaves the copy as it is."""
-    copy = object.__new__(type(estimator))
-    vars(copy).update(vars(estimator))
-    # While a Pipeline fits a step, it lends the step this link back to the whole Pipeline.
-    vars(copy).pop("_parent_callback_ctx", None)
-    return copy
+def check_two_classes(classes: np.ndarray) -> None:
+    """Refuse a single class."""
+    if len(classes) < 2:
+        raise ValueError(
+            f"y holds only one class, {classes.tolist()[0]!r}. At least two are needed."
+        )
 
 
-def unit_rows(X: np.ndarray) -> np.ndarray:
-    """Scale rows to unit length at any level that their dtype holds. Zero rows stay zero."""
-    peaks = np.maximum(X.max(axis=1), -X.min(axis=1))[:, np.newaxis]
-    rows = X / np.where(peaks > 0, peaks, 1)
-    rows /= np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), 1)[:, np.newaxis]
-    return rows
+def check_classes_sound(classes: np.ndarray, sounding_labels: np.ndarray) -> None:
+    """Refuse classes whose index is not among the labels of the rows that have sound."""
+    silent = classes[np.bincount(sounding_labels, minlength=len(classes)) == 0]
+    if len(silent):
+        names = ", ".join(map(repr, silent.tolist()))
+        raise ValueError(f"Nothing can be learned for class {names}: it holds only silence.")

@@ -10,8 +10,10 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.special import rel_entr
 
 from ._model import FRAME_MODEL, clip_steps, frame_model
+from ._notices import merged_warnings
 from ._parallel import with_progress
-from ._validation import MAX_ATOMS, unit_rows
+from ._rows import unit_rows
+from ._validation import MAX_ATOMS
 from .audio._read import Clip, Waveform, read_clip
 from .audio._stft import MagnitudeSTFT, stft
 from .classification._classifier import SparseSourceClassifier
@@ -33,6 +35,7 @@ _TRUNCATE = 3.0
 _MARGIN = int(_TRUNCATE * (_MIXTURE_SIGMA + 2 * _STEADY_SIGMA)) + 2
 
 
+@merged_warnings()
 def separate(
     model: Any, clip: Clip, *, sources: Iterable[Any] | None = None, verbose: int = 0
 ) -> dict[Any, Waveform]:
@@ -102,7 +105,7 @@ def _spectral_parts(model: Any) -> tuple[MagnitudeSTFT, SparseSourceClassifier]:
     elif parts is not None:
         cause = "works on time-domain frames"
     else:
-        cause = "pools features over whole clips"
+        cause = "does not classify single spectra"
     raise ValueError(
         f"This model cannot separate sources: it {cause}. Separation needs each source's "
         f"magnitude spectra as atoms for ASNA, as in {FRAME_MODEL}."

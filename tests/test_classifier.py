@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import cross_val_predict
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_sparseaudio import (
@@ -178,3 +179,10 @@ def test_the_fitted_coder_works_alone(spectra):
     fitted = classifier().fit(spectra.X, spectra.y)
     expected = ASNACoder(fitted.components_).fit_transform(spectra.X_test)
     assert_array_equal(fitted.coder_.transform(spectra.X_test), expected)
+
+
+def test_renumbered_labels_are_not_matched_to_a_frozen_dictionary(spectra):
+    y = np.unique(spectra.y, return_inverse=True)[1]
+    frozen = FrozenEstimator(CosineThresholdDictionary(8).fit(spectra.X, y))
+    with pytest.raises(ValueError, match="also knows class 2"):
+        OneVsRestClassifier(SparseSourceClassifier(frozen)).fit(spectra.X, y)

@@ -280,7 +280,7 @@ def test_nothing_is_overwritten_unasked(sparseaudio, root, arguments, file):
         ("separate {0}/pooled.skops {0}/mix.wav", 1, "--method frames"),
         ("classify", 2, "Missing argument"),
         ("train x --method best", 2, "'frames', 'pooled'"),
-        ("train {}/single --method pooled --atoms 5", 2, "do not apply to --method pooled"),
+        ("train {}/single --method pooled --atoms 100", 2, "do not apply to --method pooled"),
         ("evaluate --method pooled --rule kl", 2, "do not apply to --method pooled"),
         ("evaluate --jobs 0", 2, "all cores"),
         ("listen", 2, "No such command"),

@@ -1,5 +1,7 @@
 """One label per clip from the scores of its frames."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -91,3 +93,19 @@ def test_training_frames_are_shared_among_classes():
 def test_bad_input(clips, labels, cause):
     with pytest.raises(ValueError, match=cause):
         ClipClassifier(FRAMES).fit(clips, labels)
+
+
+def test_a_bump_does_not_displace_the_only_recording_of_a_class():
+    data = make_sources(3, n_clips=1, duration=5, noise=1, random_state=2)
+    data.clips[2][0][4000:4400] += 100 * np.sin(np.arange(400))
+    frames = SparseSourceClassifier(CosineThresholdDictionary(), random_state=0)
+    model = make_pipeline(MagnitudeSTFT(), ClipClassifier(frames)).fit(data.clips, data.target)
+    assert len(model[1].estimator_.components_) == 300
+    assert model.score(TRAIN.clips, TRAIN.target) == 1
+
+
+def test_steps_for_frames_say_how_to_take_clips():
+    pipeline = make_pipeline(MagnitudeSTFT(), CosineThresholdDictionary(), SparseSourceClassifier())
+    for model, clips in (pipeline, TRAIN.clips), (FRAMES, [Path("a.wav")] * len(TRAIN.clips)):
+        with pytest.raises(ValueError, match=r"got clips.*stack_frames.*ClipClassifier"):
+            clone(model).fit(clips, TRAIN.target)

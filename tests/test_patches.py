@@ -52,7 +52,9 @@ def test_patches_are_slices_of_a_mel_spectrogram(shape, stride, n_averaged):
     patches = MelPatches(
         SR, frame_ms=32, hop_ms=16 * n_averaged, n_mels=24, patch_shape=shape, stride=stride
     )
-    assert_allclose(patches.set_params(top_db=50).fit_transform([NOISE])[0], expected, atol=1e-3)
+    assert_allclose(
+        patches.set_params(top_db=50, trim_db=None).fit_transform([NOISE])[0], expected, atol=1e-3
+    )
 
 
 def test_each_scale_equals_a_transformer_of_its_own():

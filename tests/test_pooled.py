@@ -196,3 +196,40 @@ def test_accuracy_on_esc10(data_dir):
     pipeline = sa.make_sound_classifier(random_state=0)
     scores = cross_val_score(pipeline, data.clips, data.target, cv=PredefinedSplit(data.folds))
     assert scores.mean() >= 0.92
+
+
+@pytest.mark.parametrize("floor", [0, 1e-4])
+def test_silence_around_a_clip_does_not_matter(model, floor):
+    quiet = floor * np.random.default_rng(0).uniform(-1, 1, 8000).astype(np.float32)
+    padded = [np.r_[quiet, waveform, quiet[:900]] for waveform, _ in TEST.clips]
+    assert_allclose(model.predict_proba(padded), model.predict_proba(TEST.clips), atol=1e-5)
+
+
+def test_a_pause_within_a_clip_tells_rhythms_apart():
+    t = np.arange(24_000) / 8000
+    clips = [
+        np.sin(2 * np.pi * pitch * t) * (t % period < 0.05)
+        for pitch in range(800, 900, 10)
+        for period in (0.3, 0.5)
+    ]
+    assert cross_val_score(sa.make_sound_classifier(8000), clips, ["fast", "slow"] * 10).min() == 1
+
+
+def test_a_click_at_the_very_end_is_not_silence(model):
+    clip = np.r_[np.zeros(8000), TEST.clips[0][0][:120]]
+    untrimmed = sa.make_sound_classifier().set_params(patches__trim_db=None)
+    for each in model, untrimmed.fit(TRAIN.clips, TRAIN.target):
+        assert each[:-1].transform([clip]).any()
+
+
+def test_pipeline_memory_notices_a_changed_file(tmp_path):
+    paths = [tmp_path / f"{index}.wav" for index in range(len(TRAIN.clips))]
+    pipeline = sa.make_sound_classifier(random_state=0).set_params(memory=str(tmp_path / "cache"))
+    for clips in TRAIN.clips, TRAIN.clips[6:] + TRAIN.clips[:6]:
+        for path, clip in zip(paths, clips, strict=True):
+            soundfile.write(path, *clip)
+        assert pipeline.fit(paths, TRAIN.target).score(paths, TRAIN.target) == 1
+
+    soundfile.write(paths[0], TRAIN.clips[0][0], 16_000)
+    with pytest.raises(ValueError, match=r"0\.wav: its sample rate has changed"):
+        pipeline.fit(paths, TRAIN.target)

@@ -174,7 +174,7 @@ def test_every_spelling_of_a_model_gives_the_same_parts(model):
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
-        (make_sound_classifier(random_state=0), "pools features"),
+        (make_sound_classifier(random_state=0), "does not classify single spectra"),
         (by_frames(RidgeClassifier()), "classifies with RidgeClassifier"),
         (by_frames(make_pipeline(Normalizer(), SPARSE)), "changes the spectra with Normalizer"),
         (

@@ -1,5 +1,6 @@
 """What all transformers from clips to frames share."""
 
+import os
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
@@ -10,8 +11,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._validation import snapshot
-from ._read import CheckedClip, Clip, Waveform, check_clips, check_rate, read_clip
+from .._cloning import snapshot
+from ._read import CheckedClip, Clip, Waveform, check_clips, check_rate, file_version, read_clip
 
 
 class ClipFrames(Sequence[Any]):
@@ -42,10 +43,6 @@ class ClipFrames(Sequence[Any]):
         """Seconds per clip, from the headers: too high for some files that were cut short."""
         return np.array([clip.duration for clip in self.clips])
 
-    def waveform(self, index: int) -> Waveform:
-        """Decode one clip at the transformer's rate."""
-        return read_clip(self.clips[index], self.transformer.sr_)
-
     def __len__(self) -> int:
         return len(self.clips)
 
@@ -56,6 +53,11 @@ class ClipFrames(Sequence[Any]):
 
     def __iter__(self) -> Iterator[Any]:
         return (self[index] for index in range(len(self)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        # With the files' versions in the hash, Pipeline(memory=...) notices when one has changed.
+        paths = [clip.source for clip in self.clips if isinstance(clip.source, str)]
+        return vars(self) | {"_versions": [file_version(p) for p in paths if os.path.exists(p)]}
 
     def __repr__(self) -> str:
         return f"<frames of {len(self)} clips from {self.transformer!r}>"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,10 @@ import scipy.fft
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from .._validation import MAX_FRAME_LENGTH, check_frame_length, check_integer, check_real, snapshot
+from .._cache import CachingEstimator
+from .._cloning import snapshot
+from .._silence import trim_silence
+from .._validation import MAX_FRAME_LENGTH, check_frame_length, check_integer, check_real
 from ._base import ClipFrames, ClipTransformer
 from ._mel import mel_edges, mel_filters, mel_power, store
 from ._read import CheckedClip, Waveform, fingerprint, read_clip
@@ -34,7 +38,7 @@ class _Scale(NamedTuple):
     band_stride: int
 
 
-class MelPatches(ClipTransformer):
+class MelPatches(ClipTransformer, CachingEstimator):
     """Turn clips into overlapping patches of their log-mel spectrograms.
 
     Each clip becomes a read-only array of shape ``(n_times, n_positions, n_features)``: a patch
@@ -61,6 +65,10 @@ class MelPatches(ClipTransformer):
         Columns and bands from one patch to the next.
     top_db : float, default=70
         Range of levels that is kept, in decibels under the clip's peak.
+    trim_db : float or None, default=60
+        Both ends of a clip are cut off as far as they stay this many decibels under its peak, so
+        that silence around a sound does not change its patches. Pauses within it are kept. None
+        keeps the ends too.
     scales : list of dict, default=None
         Cut patches at several scales from one decoding of each clip. Each dict overrides some of
         `frame_ms`, `hop_ms`, `n_mels`, `patch_shape` and `stride`. A clip then becomes a tuple
@@ -105,6 +113,7 @@ class MelPatches(ClipTransformer):
         patch_shape: tuple[int, int] = (8, 16),
         stride: tuple[int, int] = (2, 4),
         top_db: float = 70,
+        trim_db: float | None = 60,
         scales: Sequence[Mapping[str, Any]] | None = None,
         cache: bool = True,
     ) -> None:
@@ -115,11 +124,23 @@ class MelPatches(ClipTransformer):
         self.patch_shape = patch_shape
         self.stride = stride
         self.top_db = top_db
+        self.trim_db = trim_db
         self.scales = scales
         self.cache = cache
 
     def _configure(self, sr: int) -> None:
         check_real(self.top_db, "top_db", 1, 200)
+        if self.trim_db is not None:
+            check_real(self.trim_db, "trim_db", 1)
+        self._reset_cache()
+        first = self._scales(sr)[0]
+        self.frame_length_ = (first.patch_columns * first.n_averaged - 1) * first.hop + first.n_fft
+        self.hop_length_ = first.column_stride * first.n_averaged * first.hop
+
+    def _scales(self, sr: int) -> list[_Scale]:
+        return self._cached("scales", lambda: self._convert_scales(sr))
+
+    def _convert_scales(self, sr: int) -> list[_Scale]:
         overrides = [{}] if self.scales is None else self.scales
         if not (
             isinstance(overrides, list | tuple)
@@ -130,12 +151,7 @@ class MelPatches(ClipTransformer):
                 f"scales must be a list of dicts with keys among {_PER_SCALE}, got {self.scales!r}."
             )
         shared = {name: getattr(self, name) for name in _PER_SCALE}
-        scales = [_in_samples(sr, **{**shared, **override}) for override in overrides]
-        self._scales = [list(scale) for scale in scales]  # Plain, for model files.
-        self._filters = [mel_filters(sr, scale.n_fft, scale.n_mels) for scale in scales]
-        first = scales[0]
-        self.frame_length_ = (first.patch_columns * first.n_averaged - 1) * first.hop + first.n_fft
-        self.hop_length_ = first.column_stride * first.n_averaged * first.hop
+        return [_in_samples(sr, **{**shared, **override}) for override in overrides]
 
     def _lazy_frames(self, clips: list[CheckedClip]) -> ClipFrames:
         copy = snapshot(self)
@@ -145,7 +161,8 @@ class MelPatches(ClipTransformer):
     def _clip_frames(self, clip: CheckedClip) -> Any:
         if not self.cache:
             return self._frames(read_clip(clip, self.sr_))
-        key = (fingerprint(clip), self.sr_, self.top_db, *(tuple(s[:5]) for s in self._scales))
+        analyses = (scale[:5] for scale in self._scales(self.sr_))
+        key = (fingerprint(clip), self.sr_, self.top_db, self.trim_db, *analyses)
         return self._cut(store.get(key, lambda: self._spectrograms(read_clip(clip, self.sr_))))
 
     def _frames(self, waveform: Waveform) -> Any:
@@ -159,20 +176,21 @@ class MelPatches(ClipTransformer):
         peak = max(waveform.max(initial=0), -waveform.min(initial=0))
         if peak > 0:  # Squares of very low or high levels would leave the range of float32.
             waveform = waveform / peak
+            if self.trim_db is not None:
+                waveform = trim_silence(waveform, 10 ** (-self.trim_db / 20))
         powers, spectrograms = {}, []
-        for scale, filters in zip(map(_Scale._make, self._scales), self._filters, strict=True):
+        for scale in self._scales(self.sr_):
             analysis = scale[:4]
             if analysis not in powers:
-                window = np.zeros(scale.n_fft, np.float32)
-                window[: scale.frame_length] = hann(scale.frame_length)
+                window, filters = self._cached(analysis, partial(_tables, self.sr_, scale))
                 powers[analysis] = mel_power(waveform, window, scale.hop, filters)
             spectrograms.append(_levels(powers[analysis], scale.n_averaged, self.top_db))
         return spectrograms
 
     def _cut(self, spectrograms: list[np.ndarray]) -> Any:
         patches = tuple(
-            _patches(levels, _Scale._make(scale), self.top_db)
-            for levels, scale in zip(spectrograms, self._scales, strict=True)
+            _patches(levels, scale, self.top_db)
+            for levels, scale in zip(spectrograms, self._scales(self.sr_), strict=True)
         )
         return patches[0] if self.scales is None else patches
 
@@ -210,6 +228,12 @@ def _in_samples(
         n_averaged,
         *map(int, (*patch_shape, *stride)),
     )
+
+
+def _tables(sr: int, scale: _Scale) -> tuple[Waveform, NDArray[np.float32]]:
+    """Return the padded window and the mel filters."""
+    window = np.pad(hann(scale.frame_length), (0, scale.n_fft - scale.frame_length))
+    return window, mel_filters(sr, scale.n_fft, scale.n_mels)
 
 
 def _levels(power: np.ndarray, n_averaged: int, top_db: float) -> NDArray[np.uint16]:

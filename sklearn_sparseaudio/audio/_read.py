@@ -157,7 +157,7 @@ def read_blocks(clip: Clip, sr: int) -> Iterator[Waveform]:
     resampler = Resampler(clip.sr, sr)
     size = max(1, min(_BLOCK, _BLOCK * clip.sr // sr))
     try:
-        for samples in _native_blocks(clip.source, size):
+        for samples in _native_blocks(clip, size):
             if len(block := resampler.push(mix_down(samples))):
                 yield block
     except ValueError as error:
@@ -295,24 +295,32 @@ def _decode(file: soundfile.SoundFile, size: int) -> Iterator[NDArray[np.float32
         raise ValueError("the file holds no samples")
 
 
-def _native_blocks(source: str | NDArray[Any], size: int) -> Iterator[NDArray[Any]]:
-    if isinstance(source, str):
+def _native_blocks(clip: CheckedClip, size: int) -> Iterator[NDArray[Any]]:
+    if isinstance(source := clip.source, str):
         with _open(source) as file:
+            if file.samplerate != clip.sr:
+                raise ValueError("its sample rate has changed; clear any Pipeline memory")
             yield from _decode(file, size)
     else:
         for start in range(0, len(source), size):
             yield source[start : start + size]
 
 
+def file_version(path: str) -> tuple[int, int, int, int]:
+    """Return numbers that change when a file does. The last is when it did, in nanoseconds."""
+    status = os.stat(path)
+    changed = max(status.st_mtime_ns, status.st_ctime_ns)
+    return status.st_ino, status.st_size, status.st_mtime_ns, changed
+
+
 def _check_file(path: str) -> CheckedClip:
     try:
-        status = os.stat(path)
+        version = file_version(path)
     except OSError as error:
         raise ValueError(str(error.strerror).lower()) from None
     # Cross-validation checks each file in every fold, and opening a compressed one is slow. A file
     # that has just been written could change again within the resolution of its time stamps.
-    settled = time.time() - max(status.st_mtime, status.st_ctime) > 3
-    version = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    settled = time.time() - version[-1] / 1e9 > 3
     absolute = os.path.abspath(path)
     header = _header if settled else _header.__wrapped__
     return CheckedClip(absolute, *header(absolute, version), path)

@@ -44,7 +44,13 @@ def stack_frames(
             f"got y of shape {np.shape(y)}."
         )
     rows: list[NDArray[Any]] = []
-    for index, frames in enumerate(map(np.asarray, frames_per_clip)):
+    for index, item in enumerate(frames_per_clip):
+        if isinstance(item, tuple) and len({np.shape(part) for part in item}) > 1:
+            raise ValueError(
+                f"Clip {index} is not one array of frames. Pass the output of a clip transformer "
+                "such as MagnitudeSTFT, or of MelPatches without `scales`."
+            )
+        frames = np.asarray(item)
         if frames.ndim < 2:
             raise ValueError(
                 f"Expected an array of frames x features for each clip, got shape {frames.shape} "

@@ -103,7 +103,3 @@ class MagnitudeSTFT(ClipTransformer):
 
     def _window(self) -> Waveform:
         return hann(self.frame_length_)
-
-    def _stft(self, waveform: Waveform) -> NDArray[np.complex64]:
-        """Return the complex spectra whose magnitudes `_transform_waveform` raises to `power`."""
-        return stft(waveform, self._window(), self.hop_length_)

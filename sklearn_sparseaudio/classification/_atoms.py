@@ -3,11 +3,13 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
+from .._cloning import seeded_clone
 from .._flat import Carrier
-from .._validation import seeded_clone
-from ..dictionary._base import BaseDictionary, atoms_of
+from .._validation import atoms_of
+from ..dictionary._base import BaseDictionary
 from ..dictionary._per_class import PerClassDictionary
 
 
@@ -32,8 +34,9 @@ def fit_class_dictionary(
     if frozen:
         raise _cannot_differ("A frozen dictionary without atom_classes_")
     per_class = PerClassDictionary(
-        seeded_clone(dictionary, classifier.random_state),
+        clone(dictionary),
         n_jobs=classifier.n_jobs,
+        random_state=classifier.random_state,
         verbose=classifier.verbose,
     ).fit(frames, y)
     first, *others = map(atoms_of, per_class.estimators_)
@@ -74,5 +77,13 @@ def match_atoms_to_classes(
         raise ValueError(
             f"The dictionary has no atoms for class {', '.join(map(repr, missing))}. It knows "
             f"{np.unique(dictionary.atom_classes_).tolist()}."
+        )
+    others = np.unique(np.asarray(dictionary.atom_classes_)[owners < 0]).tolist()
+    if others and classes.tolist() == list(range(len(classes))):
+        raise ValueError(
+            f"The dictionary also knows class {', '.join(map(repr, others))}, and y holds the "
+            f"labels 0 to {len(classes) - 1}. They cannot be told from the new numbers that "
+            "OneVsRestClassifier and others give to classes. Label the classes with text, or do "
+            "not freeze the dictionary."
         )
     return owners

@@ -1,5 +1,6 @@
 """Telling which source made a frame, from how the sources' atoms code it."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any, Self
 
@@ -11,13 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._cache import CachingEstimator
 from .._flat import Carrier, receive
+from .._notices import merged_warnings
 from .._parallel import map_rows
-from .._validation import check_integer, encode_labels
+from .._validation import atoms_of, check_integer, check_two_classes, encode_labels
 from ..coding._asna import ASNACoder
 from ..coding._base import BaseCoder
-from ..dictionary._base import atoms_of
 from ._atoms import fit_class_dictionary, match_atoms_to_classes
-from ._decision import Accumulation, MovingSum, WeightedSum, all_scores, decide
+from ._decision import Accumulation, MovingSum, WeightedSum, all_scores, leading_sums
 from ._rules import DistortionRule, WeightRule, check_rule, make_rule
 
 
@@ -103,6 +104,7 @@ class SparseSourceClassifier(ClassifierMixin, CachingEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
+    @merged_warnings()
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn the atoms of each class.
 
@@ -123,16 +125,13 @@ class SparseSourceClassifier(ClassifierMixin, CachingEstimator):
         coder = self._new_coder(carrier)
         check_rule(self.rule, coder)
         coder._check_frames(frames)
-        if len(classes) < 2:
-            raise ValueError(
-                f"y holds only one class, {classes.tolist()[0]!r}. At least two are needed."
-            )
+        check_two_classes(classes)
         dictionary = fit_class_dictionary(self, frames, classes[labels], carrier)
         owners = match_atoms_to_classes(dictionary, classes, labels, carrier)
         order = np.argsort(owners, kind="stable")[np.count_nonzero(owners < 0) :]
-        self.coder_ = coder._fit_atoms(atoms_of(dictionary)[order], frames)
-        coder.dictionary, coder.dictionary_ = coder.components_, None  # It can now work alone.
-        coder.n_features_in_ = frames.shape[1]
+        self.coder_ = coder._fit_alone(atoms_of(dictionary)[order], frames)
+        sizes = np.bincount(owners[order])
+        coder._check_code_size(sizes.min() if self.rule in ("sdr", "kl") else sizes.sum())
         self.classes_, self.atom_classes_ = classes, classes[owners[order]]
         self.dictionary_, self.n_iter_ = dictionary, self.coder_.n_iter_
         self._reset_cache()
@@ -162,6 +161,7 @@ class SparseSourceClassifier(ClassifierMixin, CachingEstimator):
             )
         return clone(coder)
 
+    @merged_warnings()
     def source_scores(self, X: ArrayLike) -> np.ndarray:
         """Score every frame for every class.
 
@@ -176,9 +176,7 @@ class SparseSourceClassifier(ClassifierMixin, CachingEstimator):
             The scores of `rule`; larger is likelier.
         """
         frames = self._frames(X)
-        scores, n_unconverged = all_scores(self._rule(), frames, self._n_jobs, self._progress)
-        self.coder_._warn_unconverged(n_unconverged)
-        return scores
+        return all_scores(self._rule(), frames, self._n_jobs, self._progress)
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Score the frames in scikit-learn's convention.
@@ -211,19 +209,25 @@ class SparseSourceClassifier(ClassifierMixin, CachingEstimator):
         ndarray of shape (n_frames,)
             The labels. Ties, as in silence, go to the first class.
         """
-        frames, rule = self._frames(X), self._rule()
-        labels, n_unconverged = np.empty(len(frames), self.classes_.dtype), 0
-        for rows, (winners, count) in map_rows(
-            partial(decide, rule, MovingSum(1)),
+        frames = self._frames(X)
+        labels = np.empty(len(frames), self.classes_.dtype)
+        with merged_warnings():
+            for rows, scores in self._leading_scores(frames, progress=self._progress):
+                labels[rows] = self.classes_[scores.argmax(axis=1)]
+        return labels
+
+    def _leading_scores(
+        self, frames: np.ndarray, *, margin: float = 0.0, progress: str | None = None
+    ) -> Iterable[tuple[slice, np.ndarray]]:
+        """Yield rows and their scores, which are exact within `margin` of each frame's best."""
+        rule = self._rule()
+        return map_rows(
+            partial(leading_sums, rule, MovingSum(1), margin=margin),
             frames,
             block_rows=rule.decision_rows,
             n_jobs=self._n_jobs,
-            progress=self._progress,
-        ):
-            labels[rows] = self.classes_[winners]
-            n_unconverged += count
-        self.coder_._warn_unconverged(n_unconverged)
-        return labels
+            progress=progress,
+        )
 
     def predict_sequence(self, X: ArrayLike, window: int | None = None) -> np.ndarray:
         """Label consecutive frames from their accumulated scores (ASDR and MASDR).
@@ -271,10 +275,10 @@ class SparseSourceClassifier(ClassifierMixin, CachingEstimator):
             raise ValueError(f"sample_weight has shape {weights.shape} for {len(frames)} frames.")
         return self._decide(WeightedSum(weights), frames)[0]
 
+    @merged_warnings()
     def _decide(self, accumulation: Accumulation, frames: np.ndarray) -> np.ndarray:
-        winners, n_unconverged = decide(self._rule(), accumulation, frames, self._n_jobs)
-        self.coder_._warn_unconverged(n_unconverged)
-        return self.classes_[winners]
+        sums = leading_sums(self._rule(), accumulation, frames, self._n_jobs)
+        return self.classes_[sums.argmax(axis=1)]
 
     def _frames(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)

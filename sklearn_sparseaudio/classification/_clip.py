@@ -11,15 +11,24 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._validation import check_integer, check_real, encode_labels, seeded_clone
+from .._cloning import seeded_clone
+from .._notices import merged_warnings
+from .._validation import (
+    check_classes_sound,
+    check_integer,
+    check_real,
+    check_two_classes,
+    encode_labels,
+)
 from ..audio._patches import MelPatches
 from ._clips import (
-    check_classes,
     check_frames_per_clip,
     map_clips,
     tag_clip_input,
     typical_duration,
 )
+
+_MIN_TRAINING_FRAMES = 150
 
 
 class ClipClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
@@ -39,7 +48,8 @@ class ClipClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         A frame's weight is its amplitude to this power. 2 weights by energy.
     top_db : float or None, default=30
         Frames that are more decibels than this under the loudest of their clip are left out, in
-        training too, where they would teach the background as part of the class.
+        training too, where they would teach the background as part of the class. A class still
+        trains on its 150 loudest frames, so that one bump cannot displace its only recording.
     max_frames : int, default=50_000
         The most frames to train on. Classes get equal shares, as do the clips in a class; a clip
         with more frames than its share gives evenly spaced ones.
@@ -123,15 +133,18 @@ class ClipClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             check_real(self.top_db, "top_db")
         clips = check_frames_per_clip(X, self)
         classes, labels = encode_labels(y, clips)
+        check_two_classes(classes)
         source = getattr(clips, "transformer", None)
         self.frame_power_ = None if isinstance(source, MelPatches) else getattr(source, "power", 1)
-        shares = np.maximum(1, self.max_frames // len(classes) // np.bincount(labels))
-        drawn = self._map(self._draw, clips, shares[labels], progress="Reading clips")
+        n_clips = np.bincount(labels)[labels]
+        shares = np.maximum(1, self.max_frames // len(classes) // n_clips)
+        minimums = _MIN_TRAINING_FRAMES // n_clips
+        drawn = self._map(self._draw, clips, shares, minimums, progress="Reading clips")
         widths = sorted({frames.shape[1] for frames in drawn})
         if len(widths) > 1:
             raise ValueError(f"The clips' frames differ in their number of features: {widths}.")
         labels = np.repeat(labels, [len(frames) for frames in drawn])
-        check_classes(classes, labels)
+        check_classes_sound(classes, labels)
         frames = np.concatenate(drawn)
         del drawn
         self.estimator_ = seeded_clone(self.estimator, self.random_state)
@@ -205,6 +218,7 @@ class ClipClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         scores[~scores.any(axis=1)] = 1
         return scores / scores.sum(axis=1, keepdims=True)
 
+    @merged_warnings()
     def _map(
         self,
         function: Callable[..., Any],
@@ -215,7 +229,7 @@ class ClipClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         label = progress if self.verbose else None
         return list(map_clips(function, clips, *columns, n_jobs=self.n_jobs, progress=label))
 
-    def _voters(self, item: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _voters(self, item: Any, minimum: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """Return the frames of a clip that count, and their weights, which sum to 1."""
         if isinstance(item, tuple):
             raise ValueError(
@@ -225,12 +239,14 @@ class ClipClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         frames = item.reshape(-1, item.shape[-1])
         amplitudes = _relative_amplitudes(frames, self.frame_power_)
         threshold = 0 if self.top_db is None else 10 ** (-self.top_db / 20)
+        if minimum:
+            threshold = min(threshold, np.sort(amplitudes)[-minimum:][0])
         loud = (amplitudes > 0) & (amplitudes >= threshold)
         weights = amplitudes[loud] ** self.weight_power
         return frames if loud.all() else frames[loud], weights / (weights.sum() or 1)
 
-    def _draw(self, item: Any, count: int) -> np.ndarray:
-        frames, _ = self._voters(item)
+    def _draw(self, item: Any, count: int, minimum: int) -> np.ndarray:
+        frames, _ = self._voters(item, minimum)
         count = min(count, len(frames))
         return frames[((np.arange(count) + 0.5) * len(frames) / max(count, 1)).astype(int)]
 

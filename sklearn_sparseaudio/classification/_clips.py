@@ -47,18 +47,6 @@ def _check_item(item: Any, index: int, owner: Any) -> Any:
     return tuple(arrays) if several else arrays[0]
 
 
-def check_classes(classes: np.ndarray, sounding_labels: np.ndarray) -> None:
-    """Refuse a single class, and classes whose index is not among the labels that have sound."""
-    if len(classes) < 2:
-        raise ValueError(
-            f"y holds only one class, {classes.tolist()[0]!r}. At least two are needed."
-        )
-    silent = classes[np.bincount(sounding_labels, minlength=len(classes)) == 0]
-    if len(silent):
-        names = ", ".join(map(repr, silent.tolist()))
-        raise ValueError(f"Nothing can be learned for class {names}: it holds only silence.")
-
-
 def scales_of(item: Any) -> list[np.ndarray]:
     """Return one clip as an array of times x positions x features for each scale."""
     arrays = item if isinstance(item, tuple) else (item,)

@@ -56,49 +56,44 @@ def all_scores(
     frames: np.ndarray,
     n_jobs: int | None = 1,
     progress: str | None = None,
-) -> tuple[np.ndarray, int]:
-    """Return every score, and the number of codes that did not converge."""
-    scores, n_unconverged = np.empty((len(frames), rule.n_classes)), 0
-    for rows, (block, count) in map_rows(
+) -> np.ndarray:
+    """Return every score."""
+    scores = np.empty((len(frames), rule.n_classes))
+    for rows, block in map_rows(
         rule.scores, frames, block_rows=rule.block_rows, n_jobs=n_jobs, progress=progress
     ):
         scores[rows] = block
-        n_unconverged += count
-    return scores, n_unconverged
+    return scores
 
 
-def decide(
+def leading_sums(
     rule: WeightRule | DistortionRule,
     accumulation: Accumulation,
     frames: np.ndarray,
     n_jobs: int | None = 1,
-) -> tuple[np.ndarray, int]:
-    """Return the class with the largest sum for each decision, and the unconverged codes.
+    margin: float = 0.0,
+) -> np.ndarray:
+    """Return decisions x classes: exact within `margin` of the best, and upper bounds below it.
 
-    Where the rule has upper bounds, they stand in for the scores. The leading class's bounds are
-    replaced by its true scores until it leads with those, and then no other class can pass it.
+    Where the rule has upper bounds, they stand in for the scores. The leading classes' bounds are
+    replaced by their true scores until they lead with those, and then no other can pass them.
     """
     if not (isinstance(rule, DistortionRule) and rule.has_bounds):
-        scores, n_unconverged = all_scores(rule, frames, n_jobs)
-        return accumulation.sums(scores).argmax(axis=1), n_unconverged
+        return accumulation.sums(all_scores(rule, frames, n_jobs))
 
     blocks = partial(map_rows, block_rows=rule.block_rows, n_jobs=n_jobs)
-    scores, n_unconverged = (
-        np.vstack([bounds for _, bounds in blocks(rule.upper_bounds, frames)]),
-        0,
-    )
+    scores = np.vstack([bounds for _, bounds in blocks(rule.upper_bounds, frames)])
     exact = np.repeat(~frames.any(axis=1, keepdims=True), rule.n_classes, axis=1)
     scores[exact] = 0
     while True:
-        leaders = accumulation.sums(scores).argmax(axis=1)
-        wanted = accumulation.sources(leaders[:, np.newaxis] == np.arange(rule.n_classes)) & ~exact
+        sums = accumulation.sums(scores)
+        wanted = accumulation.sources(sums >= sums.max(axis=1, keepdims=True) - margin) & ~exact
         if not wanted.any():
-            return leaders, n_unconverged
+            return sums
         exact |= wanted
         for k in np.flatnonzero(wanted.any(axis=0)).tolist():
             pending = np.flatnonzero(wanted[:, k])
             for start in range(0, len(pending), _ROWS_COPIED_AT_ONCE):
                 chosen = pending[start : start + _ROWS_COPIED_AT_ONCE]
-                for rows, (column, count) in blocks(partial(rule.class_scores, k), frames[chosen]):
+                for rows, column in blocks(partial(rule.class_scores, k), frames[chosen]):
                     scores[chosen[rows], k] = column
-                    n_unconverged += count

@@ -12,7 +12,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from .._validation import check_integer, seeded_clone
+from .._cloning import seeded_clone
+from .._notices import merged_warnings
+from .._validation import check_integer
 from ..dictionary._base import BaseDictionary
 from ..whitening import Whitener
 from ._clips import (
@@ -132,6 +134,7 @@ class ClipEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self.fit_transform(X, y)
         return self
 
+    @merged_warnings()
     def fit_transform(self, X: Sequence[Any], y: ArrayLike | None = None) -> np.ndarray:
         """Fit, and return the features of the clips at no further cost.
 
@@ -172,6 +175,7 @@ class ClipEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         features *= self.scale_
         return features
 
+    @merged_warnings()
     def transform(self, X: Sequence[Any]) -> np.ndarray:
         """Return one row of features per clip.
 
@@ -256,13 +260,14 @@ class ClipEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         """Return a vector for each scale and statistic, or nothing for a silent clip."""
         scales = scales_of(item)
         self._check_shapes(_shapes(scales))
+        audible = [np.asarray(frames.any(axis=(1, 2))) for frames in scales]
+        if not any(sounding.any() for sounding in audible):
+            return []
         values = []
-        for frames, transformer, signed in zip(
-            scales, self.transformers_, self.signed_, strict=True
+        for frames, sounding, transformer, signed in zip(
+            scales, audible, self.transformers_, self.signed_, strict=True
         ):
-            sounding = np.asarray(frames.any(axis=(1, 2)))
-            if not sounding.any():
-                return []
+            sounding |= not sounding.any()  # A click can fall outside all patches of one scale.
             span = slice(sounding.argmax(), len(sounding) - sounding[::-1].argmax())
             frames, sounding = frames[span], sounding[span]
             _, n_positions, n_features = frames.shape
@@ -306,7 +311,8 @@ def _draw(count: int, item: Any, seed: int) -> tuple[list[list[int]], list[np.nd
 def _codes(transformer: Any, frames: np.ndarray) -> np.ndarray:
     """Transform frames that are known to be valid into a plain array."""
     steps = [s for _, s in transformer.steps] if type(transformer) is Pipeline else [transformer]
-    if all(isinstance(step, Whitener | BaseDictionary) for step in steps):
+    products = Whitener.transform, BaseDictionary.transform
+    if all(getattr(type(step), "transform", None) in products for step in steps):
         # These are matrix products, which take less time than checking their input would.
         for step in steps:
             if isinstance(step, Whitener):

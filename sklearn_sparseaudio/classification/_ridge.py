@@ -10,8 +10,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._validation import FLOATS, check_integer, check_real, encode_labels
-from ._clips import check_classes
+from .._validation import (
+    FLOATS,
+    check_classes_sound,
+    check_integer,
+    check_real,
+    check_two_classes,
+    encode_labels,
+)
 
 _BLOCK_ROWS = 512
 _SHARPNESS = np.geomspace(1, 100, 81)  # Candidates for the factor from scores to logits.
@@ -111,7 +117,8 @@ class KernelRidgeClassifier(ClassifierMixin, BaseEstimator):
         rows, y = validate_data(self, X, y, dtype=FLOATS)
         classes, labels = encode_labels(y, rows)
         sounding = np.asarray(rows.any(axis=1))
-        check_classes(classes, labels[sounding])
+        check_two_classes(classes)
+        check_classes_sound(classes, labels[sounding])
         members = [np.flatnonzero(sounding & (labels == k)) for k in range(len(classes))]
         used = np.concatenate(members)
         self.classes_ = classes

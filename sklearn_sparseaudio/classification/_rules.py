@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from .._cloning import snapshot
 from .._kernels.distortion import ResidualBound, relative_distortion
 from .._kernels.simd import padded_rows
-from .._validation import snapshot, unit_rows
+from .._rows import unit_rows
 from ..coding._base import MAX_DB
 
 # Small enough that sums of NNZ scores over an hour of frames still rank by count first.
@@ -18,10 +19,7 @@ def _decibels(distortion: np.ndarray) -> np.ndarray:
 
 
 class WeightRule:
-    """NNZ and SW: code against all atoms at once, and see which class the weights fall on.
-
-    Like every rule, it returns the scores of a block and how many codes did not converge.
-    """
+    """NNZ and SW: code against all atoms at once, and see which class the weights fall on."""
 
     def __init__(self, coder: Any, owners: np.ndarray, *, count: bool) -> None:
         self._coder, self._count = coder, count
@@ -30,14 +28,14 @@ class WeightRule:
         self.n_classes = len(self._starts)
         self.block_rows = self.decision_rows = coder._block_rows()
 
-    def scores(self, frames: np.ndarray) -> tuple[np.ndarray, int]:
-        codes, _, n_unconverged = self._coder._solve(frames)
+    def scores(self, frames: np.ndarray) -> np.ndarray:
+        codes = self._coder._encode_block(frames)
         scores = np.add.reduceat(np.abs(codes) * self._lengths, self._starts, axis=1)
         if self._count:
             totals = scores.sum(axis=1, keepdims=True)
             scores *= _TIE_BREAK / np.where(totals > 0, totals, 1)
             scores += np.add.reduceat(codes != 0, self._starts, axis=1, dtype=np.int32)
-        return scores, n_unconverged
+        return scores
 
 
 class DistortionRule:
@@ -60,16 +58,15 @@ class DistortionRule:
     def has_bounds(self) -> bool:
         return bool(self._bounds)
 
-    def class_scores(self, k: int, frames: np.ndarray) -> tuple[np.ndarray, int]:
+    def class_scores(self, k: int, frames: np.ndarray) -> np.ndarray:
         """The column of `scores` for one class."""
         coder = self._coders[k]
-        codes, _, n_unconverged = coder._solve(frames)
+        codes = coder._encode_block(frames)
         distortion = relative_distortion(frames, codes, coder.components_, kl=self._kl)
-        return _decibels(distortion), n_unconverged
+        return _decibels(distortion)
 
-    def scores(self, frames: np.ndarray) -> tuple[np.ndarray, int]:
-        columns = [self.class_scores(k, frames) for k in range(len(self._coders))]
-        return np.column_stack([scores for scores, _ in columns]), sum(n for _, n in columns)
+    def scores(self, frames: np.ndarray) -> np.ndarray:
+        return np.column_stack([self.class_scores(k, frames) for k in range(self.n_classes)])
 
     def upper_bounds(self, frames: np.ndarray) -> np.ndarray:
         """Scores that no non-negative code can exceed, at a fraction of the cost of `scores`."""

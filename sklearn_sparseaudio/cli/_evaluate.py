@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 
 def evaluate(
+    context: typer.Context,
     data: Annotated[
         Path | None,
         typer.Argument(
@@ -40,7 +41,7 @@ def evaluate(
     encoding: options.Encoding = None,
 ) -> None:
     """Cross-validate both methods without leakage, and print accuracy per rule and per class."""
-    options.wants_frames(method, rule, power, atoms)
+    options.wants_frames(context, method)
 
     from ._dataset import Dataset
     from ._models import make_model

@@ -24,12 +24,13 @@ DEFAULT_RULE, DEFAULT_POWER, DEFAULT_ATOMS = Rule.sdr, 0.5, 100
 DATA_HELP = "A folder with a subfolder or a file for each class, or a CSV list of paths and labels."
 
 
-def wants_frames(method: Method | None, rule: Rule, power: float, atoms: int) -> bool:
-    """Whether an option of the frame method was changed, which the other would ignore."""
-    changed = (rule, power, atoms) != (DEFAULT_RULE, DEFAULT_POWER, DEFAULT_ATOMS)
-    if changed and method is Method.pooled:
+def wants_frames(context: typer.Context, method: Method | None) -> bool:
+    """Whether an option of the frame method was given, which the other would ignore."""
+    sources = map(context.get_parameter_source, ("rule", "power", "atoms"))
+    given = any(source and source.name == "COMMANDLINE" for source in sources)
+    if given and method is Method.pooled:
         raise typer.BadParameter("--rule, --power and --atoms do not apply to --method pooled.")
-    return changed
+    return given
 
 
 def describe_frames(power: float, atoms: int) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import PredefinedSplit, StratifiedGroupKFold, StratifiedKFold
 
-from .._silence import trim_zeros
+from .._silence import trim_silence
 from ..audio._read import Clip, Waveform, read_clip
 from ._dataset import Dataset
 
@@ -110,7 +110,7 @@ def _add_time_blocks(folds: list[Fold], data: Dataset, label: str) -> None:
     """Test fold k on the k-th block of a class's only recording, and train it on the rest."""
     # Clips of one group follow each other; copies of one file count once.
     clips = data.clips_of(label)[: None if data.has_groups else 1]
-    waveform = trim_zeros(np.concatenate([read_clip(clip, data.sr) for clip in clips]))
+    waveform = trim_silence(np.concatenate([read_clip(clip, data.sr) for clip in clips]))
     gap = round(GAP_SECONDS * data.sr)
     if len(waveform) < 2 * gap * len(folds):
         raise ValueError(

@@ -19,6 +19,7 @@ MIN_RECORDINGS_TO_POOL = 2
 
 
 def train(
+    context: typer.Context,
     data: Annotated[Path, typer.Argument(help=options.DATA_HELP)],
     output: Annotated[Path, typer.Option("--output", "-o", help="The model file.")] = Path(
         "model.skops"
@@ -40,7 +41,7 @@ def train(
     encoding: options.Encoding = None,
 ) -> None:
     """Learn the classes in labelled recordings, and save the model."""
-    wants_frames = options.wants_frames(method, rule, power, atoms)
+    wants_frames = options.wants_frames(context, method)
     check_outputs([output], force=force)
 
     from ..persistence import save_model

@@ -1,6 +1,5 @@
 """What all coders share: where their atoms come from, blocks, parallelism and warnings."""
 
-import warnings
 from abc import ABCMeta, abstractmethod
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self
@@ -13,10 +12,11 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, check_non_negative
 
 from .._cache import CachingEstimator
+from .._cloning import seeded_clone, snapshot
 from .._flat import receive
+from .._notices import Notice, merged_warnings, report
 from .._parallel import map_rows
-from .._validation import FLOATS, check_atom_count, seeded_clone, snapshot
-from ..dictionary._base import atoms_of
+from .._validation import FLOATS, atoms_of, check_atom_count
 from ..metrics import snr
 
 MAX_DB = 100.0
@@ -55,10 +55,14 @@ class BaseCoder(
     def _solve(self, frames: np.ndarray) -> Solution:
         """Code a block of valid frames, in any memory layout, to codes of the same dtype."""
 
+    def _check_code_size(self, n_atoms: int) -> None:
+        """Warn if the parameters ask for longer codes than this many atoms allow."""
+
     def _block_rows(self) -> int:
         """How many frames `_solve` takes at once: some tens of milliseconds of work."""
         return int(np.clip(2e8 // self.components_.size, 16, 512))
 
+    @merged_warnings()
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Take the atoms from the dictionary, fitting a clone of it if it is an estimator.
 
@@ -83,7 +87,8 @@ class BaseCoder(
         else:
             self.dictionary_ = None
         source = self.dictionary if self.dictionary_ is None else atoms_of(self.dictionary_)
-        return self._fit_atoms(source, frames)
+        self._fit_atoms(source, frames)._check_code_size(len(self.components_))
+        return self
 
     def _adopt(self, atoms: ArrayLike) -> Self:
         """Become a coder for these atoms."""
@@ -104,6 +109,13 @@ class BaseCoder(
             )
         first = next((i for i, frame in enumerate(frames) if frame.any()), 0)
         self.n_iter_ = max(1, self._solve(frames[first : first + 1]).n_iter)
+        return self
+
+    def _fit_alone(self, atoms: ArrayLike, frames: np.ndarray) -> Self:
+        """Become what ``fit(frames)`` would make of a coder whose dictionary is these atoms."""
+        self._fit_atoms(atoms, frames)
+        self.dictionary, self.dictionary_ = self.components_, None
+        self.n_features_in_ = frames.shape[1]
         return self
 
     def transform(self, X: ArrayLike) -> Any:
@@ -183,27 +195,26 @@ class BaseCoder(
 
     def _encode(self, frames: np.ndarray) -> np.ndarray:
         codes = np.empty((len(frames), len(self.components_)), frames.dtype)
-        n_unconverged = 0
-        for rows, solution in map_rows(
-            self._solve,
-            frames,
-            block_rows=self._block_rows(),
-            n_jobs=self.n_jobs,
-            progress="Coding frames" if self.verbose else None,
-        ):
-            codes[rows] = solution.codes
-            n_unconverged += solution.n_unconverged
-        self._warn_unconverged(n_unconverged)
+        with merged_warnings():
+            for rows, block in map_rows(
+                self._encode_block,
+                frames,
+                block_rows=self._block_rows(),
+                n_jobs=self.n_jobs,
+                progress="Coding frames" if self.verbose else None,
+            ):
+                codes[rows] = block
         return codes
 
-    def _warn_unconverged(self, count: int) -> None:
-        if count:
-            warnings.warn(
-                f"{type(self).__name__} stopped short of tol on {count} codes and returns the best "
-                "that it found. Raise max_iter or tol.",
-                ConvergenceWarning,
-                stacklevel=4,
+    def _encode_block(self, frames: np.ndarray) -> np.ndarray:
+        codes, _, n_unconverged = self._solve(frames)
+        if n_unconverged:
+            text = (
+                f"{type(self).__name__} stopped short of tol on {{total}} codes and returns the "
+                "best that it found. Raise max_iter or tol."
             )
+            report(Notice("convergence", text, ConvergenceWarning, n_unconverged))
+        return codes
 
     @property
     def _n_features_out(self) -> int:

@@ -1,14 +1,14 @@
 """Signed sparse codes by hard thresholding."""
 
-import warnings
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import linalg
 
 from .._kernels import iht
-from .._validation import check_integer, check_real, unit_rows
+from .._notices import Notice, report
+from .._rows import unit_rows
+from .._validation import check_integer, check_real
 from ._base import BaseCoder, Solution
 
 _ALGORITHMS = ("pursuit", "textbook")
@@ -98,17 +98,14 @@ class IHTCoder(BaseCoder):
             raise ValueError(f"algorithm must be one of {_ALGORITHMS}, got {self.algorithm!r}.")
         self.n_nonzero_coefs_ = int(min(self.n_nonzero_coefs, *self.components_.shape))
 
-    def _fit_atoms(self, atoms: ArrayLike, frames: np.ndarray) -> Self:
-        super()._fit_atoms(atoms, frames)
-        if self.n_nonzero_coefs_ < self.n_nonzero_coefs:
-            n_atoms, length = self.components_.shape
-            warnings.warn(
+    def _check_code_size(self, n_atoms: int) -> None:
+        length = self.components_.shape[1]
+        if (size := min(n_atoms, length)) < self.n_nonzero_coefs:
+            text = (
                 f"n_nonzero_coefs={self.n_nonzero_coefs}, but {n_atoms} atoms of {length} values "
-                f"allow only {self.n_nonzero_coefs_}. It is capped at that.",
-                UserWarning,
-                stacklevel=3,
+                f"allow only {size}. It is capped at that."
             )
-        return self
+            report(Notice("code size", text))
 
     def _block_rows(self) -> int:
         n_atoms, length = self.components_.shape

@@ -1,6 +1,5 @@
 """What all dictionaries share."""
 
-import warnings
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,8 +8,10 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._cloning import snapshot
 from .._flat import Carrier
-from .._validation import encode_labels, snapshot, validate_frames
+from .._notices import Notice, report
+from .._validation import check_classes_sound, encode_labels, validate_frames
 
 
 class BaseDictionary(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -71,12 +72,11 @@ class BaseDictionary(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
 def warn_capped(requested: int, available: int, where: str = "") -> None:
     """Say, once per `fit`, that there were too few frames for the atoms asked for."""
-    warnings.warn(
+    text = (
         f"n_atoms={requested}, but the frames that are not silent give only {available}{where}. "
-        "The dictionary is capped at that.",
-        UserWarning,
-        stacklevel=3,
+        "The dictionary is capped at that."
     )
+    report(Notice("atom count", text))
 
 
 def sounding_rows_by_class(
@@ -85,18 +85,5 @@ def sounding_rows_by_class(
     """Return the classes, and the row numbers of each one's frames without digital silence."""
     classes, labels = encode_labels(np.zeros(len(frames), int) if y is None else y, frames)
     sounding = frames.any(axis=1)
-    members = [np.flatnonzero(sounding & (labels == k)) for k in range(len(classes))]
-    silent = classes[[len(rows) == 0 for rows in members]]
-    if len(silent):
-        names = ", ".join(map(repr, silent.tolist()))
-        raise ValueError(f"No atoms can be learned for class {names}: it holds only silence.")
-    return classes, members
-
-
-def atoms_of(dictionary: Any) -> np.ndarray:
-    """Return the atoms of a fitted estimator."""
-    if not hasattr(dictionary, "components_"):
-        raise ValueError(
-            f"{dictionary!r} cannot be a dictionary: it has no components_ after fitting."
-        )
-    return dictionary.components_
+    check_classes_sound(classes, labels[sounding])
+    return classes, [np.flatnonzero(sounding & (labels == k)) for k in range(len(classes))]

@@ -7,13 +7,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from .._parallel import with_progress
-from .._validation import (
-    check_atom_count,
-    check_integer,
-    check_real,
-    unit_rows,
-    validate_frames,
-)
+from .._rows import unit_rows
+from .._validation import check_atom_count, check_integer, check_real, validate_frames
 from ._base import BaseDictionary, sounding_rows_by_class, warn_capped
 
 _CANDIDATES_AT_ONCE = 128

@@ -9,9 +9,10 @@ from sklearn.utils import check_random_state
 
 from .._emd import check_imf_count, decompose, sifting_rows
 from .._parallel import map_items, map_rows
-from .._validation import check_atom_count, check_integer, check_real, unit_rows, validate_frames
+from .._rows import audible, unit_rows
+from .._validation import check_atom_count, check_integer, check_real, validate_frames
 from ._base import BaseDictionary, warn_capped
-from ._kmeans import audible, spherical_kmeans
+from ._kmeans import spherical_kmeans
 from ._refine import refine
 
 # A mode this much shorter than its frame is rounding noise.

@@ -8,7 +8,8 @@ from scipy import sparse
 from sklearn.utils import check_random_state
 
 from .._parallel import with_progress
-from .._validation import check_atom_count, check_integer, check_real, unit_rows, validate_frames
+from .._rows import audible, unit_rows
+from .._validation import check_atom_count, check_integer, check_real, validate_frames
 from ._base import BaseDictionary, warn_capped
 
 # Seeds are drawn from a sample of this many rows for each cluster.
@@ -182,11 +183,3 @@ class KMeansDictionary(BaseDictionary):
             warn_capped(self.n_atoms, len(centres))
         self.components_ = unit_rows(centres.astype(rows.dtype))
         return self
-
-
-def audible(frames: np.ndarray) -> np.ndarray:
-    """Return the frames that are not silent, or raise if there is none."""
-    keep = frames.any(axis=1)
-    if not keep.any():
-        raise ValueError("Every frame is silent, so there is nothing to learn atoms from.")
-    return frames if keep.all() else frames[keep]

@@ -4,11 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone
 
+from .._cloning import seeded_clone
+from .._notices import merged_warnings
 from .._parallel import map_items
-from .._validation import validate_frames
-from ._base import BaseDictionary, atoms_of, sounding_rows_by_class
+from .._validation import atoms_of, validate_frames
+from ._base import BaseDictionary, sounding_rows_by_class
 
 
 class PerClassDictionary(BaseDictionary):
@@ -23,6 +24,8 @@ class PerClassDictionary(BaseDictionary):
         `sklearn.decomposition.NMF`.
     n_jobs : int, default=None
         How many classes are fitted at once.
+    random_state : int, RandomState instance or None, default=None
+        Passed to `estimator` if its own is None.
     verbose : int, default=0
         Whether to show a progress bar.
 
@@ -49,11 +52,20 @@ class PerClassDictionary(BaseDictionary):
 
     _labels_atoms = True
 
-    def __init__(self, estimator: Any, *, n_jobs: int | None = None, verbose: int = 0) -> None:
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
         self.estimator = estimator
         self.n_jobs = n_jobs
+        self.random_state = random_state
         self.verbose = verbose
 
+    @merged_warnings()
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Fit a clone on the frames of each class that are not silent.
 
@@ -71,7 +83,7 @@ class PerClassDictionary(BaseDictionary):
         """
         frames = validate_frames(self, X, reset=True)
         self.classes_, members = sounding_rows_by_class(frames, y)
-        jobs = [(clone(self.estimator), frames[rows]) for rows in members]
+        jobs = [(seeded_clone(self.estimator, self.random_state), frames[rows]) for rows in members]
         progress = "Learning atoms" if self.verbose else None
         self.estimators_ = list(map_items(_fit, jobs, n_jobs=self.n_jobs, progress=progress))
         atoms = [atoms_of(estimator) for estimator in self.estimators_]

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import linalg
 
 from .._parallel import with_progress
-from .._validation import unit_rows
+from .._rows import unit_rows
 from ..coding._iht import IHTCoder
 
 _FRAMES_PER_ATOM = 2.5  # In the sample of one step.

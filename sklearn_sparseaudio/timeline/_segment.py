@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._notices import merged_warnings
 from .._parallel import with_progress
 from ..audio._read import Clip, Waveform, check_clip, read_blocks
 from ._tracker import BATCH_SAMPLES, SILENCE, Decisions, Tracker
@@ -40,6 +41,7 @@ class Segment(NamedTuple):
     score: float
 
 
+@merged_warnings()
 def segment(
     model: Any,
     clip: Clip,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._notices import merged_warnings
 from ..audio._read import MAX_CHANNELS, Waveform, as_samples, check_rate, mix_down
 from ._segment import Segment, as_segments
 from ._tracker import Decisions, Tracker
@@ -57,11 +58,12 @@ class StreamClassifier:
     2.0
     """
 
+    @merged_warnings()
     def __init__(
         self,
         model: Any,
-        *,
         sr: int | None = None,
+        *,
         window: float | None = None,
         silence_db: float | None = 60,
     ) -> None:
@@ -72,6 +74,7 @@ class StreamClassifier:
         # Load the compiled code and build the tables now, so that no live block waits for them.
         self._voter.votes(np.random.default_rng(0).random(self._voter.length, np.float32) - 0.5)
 
+    @merged_warnings()
     def push(self, block: ArrayLike) -> list[Segment]:
         """Add the next samples.
 
@@ -88,6 +91,7 @@ class StreamClassifier:
         """
         return self._records(self._tracker.push(self._mono(np.asarray(block))))
 
+    @merged_warnings()
     def flush(self) -> list[Segment]:
         """End the stream. The next block starts a new one, at time 0.
 

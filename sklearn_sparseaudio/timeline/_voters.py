@@ -1,18 +1,15 @@
 """From stretches of audio to votes: for each class a number from 0 to 1, at any level."""
 
-from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .._model import FrameModel, clip_steps, frame_model, transform_through
-from .._parallel import map_rows
-from .._silence import trim_zeros
+from .._silence import trim_silence
 from .._validation import check_real
 from ..audio._read import Waveform
 from ..classification._classifier import SparseSourceClassifier
-from ..classification._rules import DistortionRule, WeightRule
 
 MAX_WINDOW = 60
 """Seconds of audio behind one decision."""
@@ -97,7 +94,7 @@ class WindowVoter:
         )
 
     def _clip_votes(self, samples: Waveform) -> np.ndarray:
-        if not len(clip := trim_zeros(samples)):
+        if not len(clip := trim_silence(samples)):
             return np.zeros(len(self.classes))
         features = transform_through(self._steps[:-1], [(clip, self.sr)])
         return _predicted_votes(self._steps[-1], features)[0].astype(float)
@@ -116,35 +113,9 @@ def _sparse_votes(classifier: SparseSourceClassifier, frames: np.ndarray) -> np.
     Summing these is the paper's MASDR with a limit on how far one frame can set a class back.
     Without the limit, a class that fits everything a little wins where two others meet.
     """
-    rule, votes, n_unconverged = classifier._rule(), [], 0
-    for _, (scores, count) in map_rows(
-        partial(_leading_scores, rule),
-        np.asarray(frames),
-        block_rows=rule.decision_rows,
-        n_jobs=classifier._n_jobs,
-    ):
-        best = scores.max(axis=1, keepdims=True)
-        # Counts and sums of weights have no unit, so their margin is half of the best.
-        margin = _MARGIN_DB if isinstance(rule, DistortionRule) else np.where(best, best / 2, 1)
-        votes.append(np.maximum(1 - (best - scores) / margin, 0))
-        n_unconverged += count
-    classifier.coder_._warn_unconverged(n_unconverged)
-    return np.concatenate(votes)
-
-
-def _leading_scores(
-    rule: WeightRule | DistortionRule, frames: np.ndarray
-) -> tuple[np.ndarray, int]:
-    """Return scores that are exact within the margin of the best, and upper bounds below it."""
-    if not (isinstance(rule, DistortionRule) and rule.has_bounds):
-        return rule.scores(frames)
-    scores, n_unconverged = rule.upper_bounds(frames), 0
-    exact = np.zeros(scores.shape, bool)
-    while True:
-        wanted = ~exact & (scores > scores.max(axis=1, keepdims=True) - _MARGIN_DB)
-        if not wanted.any():
-            return scores, n_unconverged
-        exact |= wanted
-        for k in np.flatnonzero(wanted.any(axis=0)).tolist():
-            scores[wanted[:, k], k], count = rule.class_scores(k, frames[wanted[:, k]])
-            n_unconverged += count
+    blocks = classifier._leading_scores(np.asarray(frames), margin=_MARGIN_DB)
+    scores = np.concatenate([block for _, block in blocks])
+    best = scores.max(axis=1, keepdims=True)
+    # Counts and sums of weights have no unit, so their margin is half of the best.
+    margin = _MARGIN_DB if classifier.rule in ("sdr", "kl") else np.where(best, best / 2, 1)
+    return np.maximum(1 - (best - scores) / margin, 0)
