@@ -91,7 +91,7 @@ class ClipEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     >>> from sklearn_sparseaudio import ClipEncoder, KMeansDictionary, MelPatches, make_sources
     >>> data = make_sources(random_state=0)
     >>> encoder = ClipEncoder(KMeansDictionary(16), random_state=0)
-    >>> model = make_pipeline(MelPatches(), encoder, LogisticRegression())
+    >>> model = make_pipeline(MelPatches(), encoder, LogisticRegression(max_iter=1000))
     >>> model.fit(data.clips[::2], data.target[::2]).score(data.clips[1::2], data.target[1::2])
     1.0
     """
