@@ -55,6 +55,6 @@ def print_table(title, header, rows):
     table = Table(*header, box=box.MARKDOWN)
     for row in rows:
         table.add_row(*map(str, row))
-    console = Console(width=200, markup=False, highlight=False)
+    console = Console(width=240, markup=False, highlight=False)
     console.print(title)
     console.print(table)

@@ -187,7 +187,7 @@ def frame_jobs(c):
     yield "predict_sequence", partial(c.classifier.predict_sequence, c.spectra, 14), "MU-200", mu
     yield "ClipClassifier.predict", partial(c.frames.predict, c.clips), "MU-200", mu
     yield "segment", partial(sa.segment, c.frames, c.audio), "MU-200", mu
-    yield "StreamClassifier, 15 ms blocks", partial(stream, c), "MU-200", mu
+    yield "StreamClassifier", partial(stream, c), "MU-200", mu
     pair = c.classifier.components_[c.classifier.atom_classes_ < 2]
     split = partial(sa.separate, c.frames, c.audio, sources=[0, 1])
     yield "separate", split, "MU-200", scaled(partial(peers.mu200, atoms=pair), c.spectra, 300)

@@ -70,19 +70,16 @@ class Whitener(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         check_real(self.regularization, "regularization")
         frames = validate_frames(self, X, reset=True)
         n_frames, n_features = frames.shape
-        mean = frames.mean(axis=0, dtype=np.float64)
-        centred = frames - mean
+        self.mean_ = frames.mean(axis=0, dtype=np.float64).astype(frames.dtype)
+        centred = frames - self.mean_
+        covariance = (centred.T @ centred).astype(np.float64) / n_frames
         first = max(0, n_features - self.n_components)
-        variances, axes = scipy.linalg.eigh(
-            centred.T @ centred / n_frames, subset_by_index=(first, n_features - 1)
-        )
+        variances, axes = scipy.linalg.eigh(covariance, subset_by_index=(first, n_features - 1))
         # An axis without variance is arbitrary, so it is left at zero.
-        real = variances > variances[-1] * (n_features * np.finfo(frames.dtype).eps) ** 2
-        real &= variances > variances[-1] * n_features * np.finfo(np.float64).eps
+        real = variances > variances[-1] * np.sqrt(n_features) * np.finfo(frames.dtype).eps
         gains = np.zeros_like(variances)
         gains[real] = (variances[real] + self.regularization * variances.mean()) ** -0.5
         gains *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(gains))])
-        self.mean_ = mean.astype(frames.dtype)
         self.projection_ = np.ascontiguousarray((axes * gains)[:, ::-1], frames.dtype)
         return self
 
