@@ -127,6 +127,26 @@ def map_items(
     return with_progress(_spread(function, items, n_jobs), len(items), progress)
 
 
+def map_after_trial(
+    function: Callable[[Any], Result],
+    trial: Any,
+    rest: Sequence[Any],
+    n_trials: float,
+    *,
+    n_jobs: int | None,
+) -> Iterator[Result]:
+    """Yield the result for a small first item, then as `map_items` does for the rest.
+
+    The whole job is `n_trials` times the first. If that would finish before workers had started,
+    it stays on this thread.
+    """
+    start = time.perf_counter()
+    result = function(trial)
+    expected = (time.perf_counter() - start) * n_trials
+    yield result
+    yield from _spread(function, rest, n_jobs if expected > _WORTH_SPREADING_SECONDS else 1)
+
+
 def map_rows(
     function: Callable[[np.ndarray], Result],
     X: np.ndarray,
@@ -138,21 +158,13 @@ def map_rows(
     """Yield ``rows, function(X[rows])`` for consecutive blocks of rows.
 
     Blocks do not depend on `n_jobs`, so results do not either. They bound the working memory and
-    the wait after Ctrl-C: choose `block_rows` for 5 to 100 ms of work. A short first block is
-    timed, and the rest stay on this thread if they would finish before workers had started.
+    the wait after Ctrl-C: choose `block_rows` for 5 to 100 ms of work.
     """
     if len(X) <= block_rows:
         return [(slice(0, len(X)), function(X))] if len(X) else []
     first = -(-block_rows // 8)
     blocks = [slice(start, start + block_rows) for start in range(first, len(X), block_rows)]
-
-    def results() -> Iterator[Result]:
-        start = time.perf_counter()
-        result = function(X[:first])
-        expected = (time.perf_counter() - start) * len(X) / first
-        yield result
-        workers = n_jobs if expected > _WORTH_SPREADING_SECONDS else 1
-        yield from _spread(function, [X[rows] for rows in blocks], workers)
-
-    tracked = with_progress(results(), len(blocks) + 1, progress)
+    rest = [X[rows] for rows in blocks]
+    results = map_after_trial(function, X[:first], rest, len(X) / first, n_jobs=n_jobs)
+    tracked = with_progress(results, len(blocks) + 1, progress)
     return zip([slice(0, first), *blocks], tracked, strict=True)

@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._read import Waveform
-from ._stft import magnitude_stft
+from ._stft import stft_blocks
 
-_BLOCK_SAMPLES = 2**17
 _HZ_PER_MEL, _KNEE_MEL, _LOG_STEP = 200 / 3, 15, np.log(6.4) / 27
 
 
@@ -43,13 +42,8 @@ def mel_power(
     """Return frames x bands, without ever holding the whole linear spectrogram."""
     if len(waveform) < len(window):
         waveform = np.pad(waveform, (0, len(window) - len(waveform)))
-    power = np.empty((1 + (len(waveform) - len(window)) // hop, filters.shape[1]), np.float32)
-    step = max(1, _BLOCK_SAMPLES // len(window))
-    for first in range(0, len(power), step):
-        piece = waveform[first * hop : (first + step - 1) * hop + len(window)]
-        spectra = magnitude_stft(piece, window, hop)
-        np.matmul(np.square(spectra, out=spectra), filters, out=power[first : first + step])
-    return power
+    blocks = stft_blocks(waveform, window, hop)
+    return np.concatenate([np.square(np.abs(spectra)) @ filters for spectra in blocks])
 
 
 class SpectrogramStore:

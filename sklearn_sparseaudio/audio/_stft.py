@@ -1,5 +1,7 @@
 """Magnitude spectra of short frames."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
@@ -9,7 +11,7 @@ from .._validation import check_frame_length, check_real
 from ._base import ClipTransformer
 from ._read import Waveform
 
-_BLOCK_SAMPLES = 2**16  # Windowed frames are transformed in groups that stay in the cache.
+_BLOCK_SAMPLES = 2**17
 
 
 def hann(length: int) -> Waveform:
@@ -19,17 +21,25 @@ def hann(length: int) -> Waveform:
 
 def stft(waveform: Waveform, window: Waveform, hop: int) -> NDArray[np.complex64]:
     """Return the uncentred short-time Fourier transform, as frames x bins."""
-    return scipy.fft.rfft(sliding_window_view(waveform, len(window))[::hop] * window, axis=1)
+    return np.concatenate(list(stft_blocks(waveform, window, hop)))
+
+
+def stft_blocks(waveform: Waveform, window: Waveform, hop: int) -> Iterator[NDArray[np.complex64]]:
+    """Yield the rows of `stft` in groups that stay in the processor's cache."""
+    frames = sliding_window_view(waveform, len(window))[::hop]
+    step = max(1, _BLOCK_SAMPLES // len(window))
+    for first in range(0, len(frames), step):
+        yield scipy.fft.rfft(frames[first : first + step] * window, axis=1)
 
 
 def magnitude_stft(waveform: Waveform, window: Waveform, hop: int) -> NDArray[np.float32]:
     """Return ``abs(stft(...))`` in little more memory than the result takes."""
     n_frames = 1 + (len(waveform) - len(window)) // hop
     magnitudes = np.empty((n_frames, len(window) // 2 + 1), np.float32)
-    step = max(1, _BLOCK_SAMPLES // len(window))
-    for first in range(0, n_frames, step):
-        piece = waveform[first * hop : (first + step - 1) * hop + len(window)]
-        np.abs(stft(piece, window, hop), out=magnitudes[first : first + step])
+    first = 0
+    for spectra in stft_blocks(waveform, window, hop):
+        np.abs(spectra, out=magnitudes[first : first + len(spectra)])
+        first += len(spectra)
     return magnitudes
 
 

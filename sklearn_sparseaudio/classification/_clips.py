@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.utils import Tags, assert_all_finite
 
-from .._parallel import map_items, with_progress
+from .._parallel import map_after_trial, map_items, with_progress
 from ..audio._base import ClipFrames
 
 Result = TypeVar("Result")
@@ -75,13 +75,16 @@ def map_clips(
     Workers get batches of clips that are still lazy, so they do the decoding, and only the
     results are held.
     """
-    size = min(_BATCH_CLIPS, len(clips) // 8, _BATCH_SECONDS // (typical_duration(clips) or 1))
-    size = max(1, int(size))
+    seconds = typical_duration(clips) or 1
+    size = max(1, int(min(_BATCH_CLIPS, len(clips) // 8, _BATCH_SECONDS // seconds)))
     inputs: list[Any] = [clips, *columns]
-    batches = [
-        [column[start : start + size] for column in inputs] for start in range(0, len(clips), size)
-    ]
-    results = map_items(partial(_map_batch, function), batches, n_jobs=n_jobs)
+    edges = [0, *range(1, len(clips), size), len(clips)]
+    batches = [[column[a:b] for column in inputs] for a, b in pairwise(edges)]
+    work = partial(_map_batch, function)
+    if seconds >= _BATCH_SECONDS:  # Even one such clip is too long to wait for.
+        results = map_items(work, batches, n_jobs=n_jobs)
+    else:
+        results = map_after_trial(work, batches[0], batches[1:], len(clips), n_jobs=n_jobs)
     return iter(with_progress(chain.from_iterable(results), len(clips), progress))
 
 
