@@ -85,7 +85,7 @@ def _listed_splits(data: Dataset) -> tuple[list[tuple[Indices, Indices]], list[s
     splits, n_dropped = [], 0
     for train, test in PredefinedSplit(data.folds).split():
         leaks = np.isin(data.recordings[train], data.recordings[test])
-        n_dropped += leaks.sum()
+        n_dropped += int(leaks.sum())
         splits.append((train[~leaks], test))
     if not splits:
         raise ValueError("The list has no fold to test on: -1 marks clips that only train.")
