@@ -42,7 +42,7 @@ class Carrier(NDArrayOperatorsMixin):
     def _values(self) -> np.ndarray:
         if self.coder is not None:
             return self.coder._encode(self.frames)
-        return self.frames @ self.dictionary.components_.T.astype(self.dtype, copy=False)
+        return self.dictionary._project(self.frames)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self._values, dtype=dtype, copy=copy)

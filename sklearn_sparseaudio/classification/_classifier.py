@@ -19,7 +19,7 @@ from ..coding._asna import ASNACoder
 from ..coding._base import BaseCoder
 from ._atoms import fit_class_dictionary, match_atoms_to_classes
 from ._decision import Accumulation, MovingSum, WeightedSum, all_scores, leading_sums
-from ._rules import DistortionRule, WeightRule, check_rule, make_rule
+from ._rules import DISTORTION_RULES, DistortionRule, WeightRule, check_rule, make_rule
 
 
 class SparseSourceClassifier(ClassifierMixin, CachingEstimator):
@@ -131,7 +131,7 @@ class SparseSourceClassifier(ClassifierMixin, CachingEstimator):
         order = np.argsort(owners, kind="stable")[np.count_nonzero(owners < 0) :]
         self.coder_ = coder._fit_alone(atoms_of(dictionary)[order], frames)
         sizes = np.bincount(owners[order])
-        coder._check_code_size(sizes.min() if self.rule in ("sdr", "kl") else sizes.sum())
+        coder._check_code_size(sizes.min() if self.rule in DISTORTION_RULES else sizes.sum())
         self.classes_, self.atom_classes_ = classes, classes[owners[order]]
         self.dictionary_, self.n_iter_ = dictionary, self.coder_.n_iter_
         self._reset_cache()

@@ -315,10 +315,7 @@ def _codes(transformer: Any, frames: np.ndarray) -> np.ndarray:
     if all(getattr(type(step), "transform", None) in products for step in steps):
         # These are matrix products, which take less time than checking their input would.
         for step in steps:
-            if isinstance(step, Whitener):
-                frames = step._project(frames)
-            else:
-                frames = frames @ step.components_.T.astype(frames.dtype, copy=False)
+            frames = step._project(frames)
         return frames
     codes = transformer.transform(frames)
     codes = codes.toarray() if scipy.sparse.issparse(codes) else np.asarray(codes)

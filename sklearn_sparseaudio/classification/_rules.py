@@ -10,6 +10,9 @@ from .._kernels.simd import padded_rows
 from .._rows import unit_rows
 from ..coding._base import MAX_DB
 
+DISTORTION_RULES = ("sdr", "kl")
+"""The rules that code each class apart, and score in decibels."""
+
 # Small enough that sums of NNZ scores over an hour of frames still rank by count first.
 _TIE_BREAK = 2.0**-24
 
@@ -76,9 +79,9 @@ class DistortionRule:
 
 def make_rule(name: str, coder: Any, owners: np.ndarray) -> WeightRule | DistortionRule:
     """Build a rule on a fitted coder whose atoms are sorted by `owners`, their class numbers."""
-    if name in ("nnz", "sw"):
-        return WeightRule(coder, owners, count=name == "nnz")
-    return DistortionRule(coder, owners, kl=name == "kl")
+    if name in DISTORTION_RULES:
+        return DistortionRule(coder, owners, kl=name == "kl")
+    return WeightRule(coder, owners, count=name == "nnz")
 
 
 def check_rule(name: Any, coder: Any) -> None:

@@ -55,6 +55,9 @@ class BaseDictionary(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         """
         return self.fit(X, y)._carry(X, None if y is None else np.array(y))
 
+    def _project(self, frames: np.ndarray) -> np.ndarray:
+        return frames @ self.components_.T.astype(frames.dtype, copy=False)
+
     def _carry(self, X: ArrayLike, y: np.ndarray | None) -> Carrier:
         check_is_fitted(self)
         # The features are computed later: copies keep them safe from changes and refits meanwhile.

@@ -10,6 +10,7 @@ from .._silence import trim_silence
 from .._validation import check_real
 from ..audio._read import Waveform
 from ..classification._classifier import SparseSourceClassifier
+from ..classification._rules import DISTORTION_RULES
 
 MAX_WINDOW = 60
 """Seconds of audio behind one decision."""
@@ -117,5 +118,5 @@ def _sparse_votes(classifier: SparseSourceClassifier, frames: np.ndarray) -> np.
     scores = np.concatenate([block for _, block in blocks])
     best = scores.max(axis=1, keepdims=True)
     # Counts and sums of weights have no unit, so their margin is half of the best.
-    margin = _MARGIN_DB if classifier.rule in ("sdr", "kl") else np.where(best, best / 2, 1)
+    margin = _MARGIN_DB if classifier.rule in DISTORTION_RULES else np.where(best, best / 2, 1)
     return np.maximum(1 - (best - scores) / margin, 0)
