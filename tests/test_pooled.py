@@ -58,8 +58,8 @@ def test_pooling_in_blocks_equals_the_definition(n_times, cuts, n_regions, dtype
         (activity * roots[..., None]).max(axis=0) ** 0.5,
         np.transpose([lags.max(axis=0) for lags in ranges[1:]]),
     ]
-    for actual, values in zip(pool.result(), expected, strict=True):
-        assert_allclose(actual, values.ravel(), atol=1e-3)
+    assert pool.sizes() == [values.size for values in expected]
+    assert_allclose(pool.result(), np.hstack([values.ravel() for values in expected]), atol=1e-3)
 
 
 def test_whitening_without_regularization_equals_pca():

@@ -10,9 +10,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import sklearn_sparseaudio as sa
+from sklearn_sparseaudio._kernels.pooling import summarize
 from sklearn_sparseaudio._kernels.sliding import pool_ranges
 from sklearn_sparseaudio.clips import Listening, Scores
-from sklearn_sparseaudio.clips._pooled._pooling import STATISTICS, Pool, summarize
+from sklearn_sparseaudio.clips._pooled._pooling import STATISTICS, Pool, kinds_of
 from sklearn_sparseaudio.preprocessing import PatchStream
 
 SR = 8000
@@ -61,8 +62,8 @@ def test_a_range_is_pooled_as_a_clip_is(first, length):
     moments, products = np.zeros((1, 3, 3, 2, 5)), np.zeros((1, 3, 64))
     ranges, bounds = np.array([[first], [first + length]]), np.array([0, 2, 4, 6])
     counts = pool_ranges(codes, amplitudes, ranges, bounds, 0.5, moments, products)
-    found = np.hstack(summarize(moments, counts, products, STATISTICS, True))
-    assert_allclose(found[0], np.hstack(pool.result()), atol=1e-4)
+    found = summarize(moments, counts, products, kinds_of(STATISTICS), 2)
+    assert_allclose(found[0], pool.result(), atol=1e-4)
 
 
 @settings(max_examples=8)

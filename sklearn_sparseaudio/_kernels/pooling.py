@@ -3,29 +3,32 @@
 import numpy as np
 
 from .jit import kernel, leaf
-from .simd import lanes, load, maximum, splat, store
+from .simd import lanes, load, maximum, splat, store, total
 
 N_LAGS = 64
 _LAG_EDGES = (1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 36, 48, N_LAGS)
+N_RHYTHMS = len(_LAG_EDGES) - 1
+MEAN, DEVIATION, MAXIMUM, RHYTHM = range(4)
 
 
 @kernel
 def accumulate(
     codes: np.ndarray, bounds: np.ndarray, weights: np.ndarray, moments: np.ndarray, net: np.ndarray
-) -> None:
+) -> float:
     """Average times x positions x atoms within the regions that `bounds` marks off.
 
     `moments` is 3 x regions x 2 x atoms: it gathers the sum, the sum of squares and the maximum of
     the mean positive and the mean negative code. Each time counts in the sums by its weight, and is
     scaled for the maximum by the root of that. `net` is regions x times x atoms, and receives the
-    mean code, scaled likewise if the weight is not 0.
+    mean code, scaled likewise if the weight is not 0. Returns the sum of the weights.
     """
     n_times, _, n_atoms = codes.shape
     signs = np.empty(moments.shape[1:], codes.dtype)
     activity, flat = signs.reshape(-1), moments.reshape(3, -1)
-    sums, squares, peaks = flat[0], flat[1], flat[2]
+    sums, squares, peaks, count = flat[0], flat[1], flat[2], 0.0
     for t in range(n_times):
         weight, root = weights[t], np.sqrt(weights[t])
+        count += weight
         gain = codes.dtype.type(root if weight else 1)
         for r in range(len(bounds) - 1):
             _mean_signs(codes, t, bounds[r], bounds[r + 1], signs, r)
@@ -35,6 +38,7 @@ def accumulate(
             sums[i] += weight * activity[i]
             squares[i] += weight * activity[i] * activity[i]
             peaks[i] = max(peaks[i], root * activity[i])
+    return count
 
 
 @leaf
@@ -59,69 +63,75 @@ def _mean_signs(
 
 
 @kernel
-def moment_roots(moments: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """From rows x 3 x units of moments to the roots of the mean, the deviation and the maximum.
+def summarize(
+    moments: np.ndarray, counts: np.ndarray, products: np.ndarray, kinds: np.ndarray, n_signs: int
+) -> np.ndarray:
+    """Return rows x features, from each row's results of `accumulate` and `add_autocorrelation`.
 
-    Roots even out the spread of units that are often and seldom active.
+    The moments become roots, which even out the spread of units that are often and seldom active.
     """
-    roots = np.empty(moments.shape, np.float32)
-    for row in range(len(moments)):
-        share = 1 / counts[row]
-        for i in range(moments.shape[2]):
-            mean = moments[row, 0, i] * share
-            variance = max(moments[row, 1, i] * share - mean * mean, 0.0)
-            roots[row, 0, i] = np.sqrt(np.float32(mean))
-            roots[row, 1, i] = np.sqrt(np.sqrt(np.float32(variance)))
-            roots[row, 2, i] = np.sqrt(np.float32(moments[row, 2, i]))
-    return roots
+    n_rows, _, n_regions, _, n_atoms = moments.shape
+    size = 0
+    for kind in kinds:
+        size += n_regions * (N_RHYTHMS if kind == RHYTHM else n_signs * n_atoms)
+    out = np.zeros((n_rows, size), np.float32)
+    for row in range(n_rows):
+        rest, share = out[row], 1 / counts[row] if counts[row] else 0.0
+        for kind in kinds:
+            for r in range(n_regions):
+                if kind == RHYTHM:
+                    _peak_correlations(products[row, r], rest)
+                    rest = rest[N_RHYTHMS:]
+                    continue
+                for sign in range(n_signs):
+                    sums, values = moments[row, MEAN, r, sign], moments[row, kind, r, sign]
+                    factor = 1.0 if kind == MAXIMUM else share
+                    if kind == DEVIATION:
+                        for k in range(n_atoms):
+                            variance = max(values[k] * share - (sums[k] * share) ** 2, 0.0)
+                            rest[k] = np.sqrt(np.sqrt(np.float32(variance)))
+                    else:
+                        for k in range(n_atoms):
+                            rest[k] = np.sqrt(np.float32(values[k] * factor))
+                    rest = rest[n_atoms:]
+    return out
+
+
+@leaf
+def _peak_correlations(products: np.ndarray, out: np.ndarray) -> None:
+    """From inner products at each lag to the highest correlation in each range of lags."""
+    for i in range(N_RHYTHMS if products[0] > 0 else 0):
+        peak = products[_LAG_EDGES[i]]
+        for lag in range(_LAG_EDGES[i] + 1, _LAG_EDGES[i + 1]):
+            peak = max(peak, products[lag])
+        out[i] = peak / products[0]
 
 
 @kernel
-def peak_correlations(products: np.ndarray) -> np.ndarray:
-    """From rows x lags of inner products to the highest correlation in each range of lags."""
-    peaks = np.zeros((len(products), len(_LAG_EDGES) - 1), np.float32)
-    for row in range(len(products)):
-        if products[row, 0] > 0:
-            for i in range(peaks.shape[1]):
-                peak = products[row, _LAG_EDGES[i]]
-                for lag in range(_LAG_EDGES[i] + 1, _LAG_EDGES[i + 1]):
-                    peak = max(peak, products[row, lag])
-                peaks[row, i] = peak / products[row, 0]
-    return peaks
-
-
-@kernel
-def _lagged_products(padded: np.ndarray, length: int, step: int, out: np.ndarray) -> None:
-    """Set ``out[r, lag] = padded[r, :length] @ padded[r, lag * step :][:length]``."""
-    for r in range(len(padded)):
-        row = padded[r]
-        for lag in range(0, min(N_LAGS, length // step), 4):  # Four sums share each load.
-            a, b = row[lag * step :], row[(lag + 1) * step :]
-            c, d = row[(lag + 2) * step :], row[(lag + 3) * step :]
-            sum_a = sum_b = sum_c = sum_d = padded.dtype.type(0)
-            for i in range(length - lag * step):
-                sum_a += row[i] * a[i]
-                sum_b += row[i] * b[i]
-                sum_c += row[i] * c[i]
-                sum_d += row[i] * d[i]
-            out[r, lag], out[r, lag + 1] = sum_a, sum_b
-            out[r, lag + 2], out[r, lag + 3] = sum_c, sum_d
-
-
-@kernel
-def change_autocorrelation(net: np.ndarray) -> np.ndarray:
-    """From regions x times x atoms to regions x lags: summed inner products of the changes."""
+def add_autocorrelation(net: np.ndarray, sign: float, out: np.ndarray) -> None:
+    """From regions x times x atoms, add to regions x lags the inner products of the changes."""
     n_regions, n_times, n_atoms = net.shape
     length = max(0, n_times - 1) * n_atoms
-    changes = np.zeros((n_regions, length + 3 * n_atoms), net.dtype)
+    changes = np.zeros(length + 7 * n_atoms + lanes(net), net.dtype)
     for r in range(n_regions):
         earlier = net[r].reshape(-1)
         later = earlier[n_atoms:]
         for i in range(length):
-            changes[r, i] = later[i] - earlier[i]
-    out = np.zeros((n_regions, N_LAGS))
-    _lagged_products(changes, length, n_atoms, out)
-    return out
+            changes[i] = later[i] - earlier[i]
+        for lag in range(0, min(N_LAGS, n_times - 1), 8):  # Eight sums share each load.
+            a = b = c = d = e = f = g = h = splat(net, 0)
+            for i in range(0, length - lag * n_atoms, lanes(net)):
+                now, at = load(changes, i), i + lag * n_atoms
+                a += now * load(changes, at)
+                b += now * load(changes, at + n_atoms)
+                c += now * load(changes, at + 2 * n_atoms)
+                d += now * load(changes, at + 3 * n_atoms)
+                e += now * load(changes, at + 4 * n_atoms)
+                f += now * load(changes, at + 5 * n_atoms)
+                g += now * load(changes, at + 6 * n_atoms)
+                h += now * load(changes, at + 7 * n_atoms)
+            for k, sums in enumerate((a, b, c, d, e, f, g, h)):
+                out[r, lag + k] += sign * total(sums)
 
 
 @kernel

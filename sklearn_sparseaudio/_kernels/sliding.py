@@ -3,38 +3,50 @@
 import numpy as np
 
 from .jit import kernel
-from .pooling import accumulate, change_autocorrelation
-from .spectrogram import band_statistics
+from .patches import band_floors, copy_run, decibels, energy_of, patch_amplitudes
+from .pooling import accumulate, add_autocorrelation
+
+_FAINTEST = np.float32(1e-37)  # A power that float32 can work with.
 
 
 @kernel
-def band_levels(columns: np.ndarray, firsts: np.ndarray, stops: np.ndarray) -> np.ndarray:
-    """Return the mean and the maximum of each band, as 2 x ranges x bands."""
-    levels = np.zeros((2, len(firsts), columns.shape[1]), np.float32)
-    for index in range(len(firsts)):
-        if firsts[index] < stops[index]:
-            means, peaks = band_statistics(columns[firsts[index] : stops[index]])
-            for band in range(len(means)):
-                levels[0, index, band], levels[1, index, band] = means[band], peaks[band]
-    return levels
+def cut_stream(
+    columns: np.ndarray,
+    widths: np.ndarray,
+    hops: np.ndarray,
+    length: int,
+    stride: tuple[int, int],
+    equalize: float,
+    depth: float,
+    out: np.ndarray,
+) -> np.ndarray:
+    """Fill the first `length` columns of times x positions x columns x bands; return amplitudes.
 
-
-@kernel
-def patches_above(
-    image: np.ndarray, floors: np.ndarray, stride: tuple[int, int], n_columns: int, out: np.ndarray
-) -> None:
-    """Fill times x positions x columns x bands with `image` above each time's floor."""
-    n_times, n_positions, _, n_bands = out.shape
-    excess = np.empty(image.shape[1], out.dtype)
-    for time in range(n_times):
-        for column in range(n_columns):
-            levels, floor = image[time * stride[0] + column], floors[time]
-            for band in range(len(excess)):
-                excess[band] = max(levels[band] - floor[band], np.float32(0))
-            for position in range(n_positions):
-                source, target = excess[position * stride[1] :], out[time, position, column]
+    Each column of `hops` holds the first and the stop of the columns that set a hop's floors, and
+    of those at which its patches start.
+    """
+    (n_times, n_positions), n_bands = out.shape[:2], columns.shape[1]
+    used = columns[hops[2, 0] :][: (n_times - 1) * stride[0] + length]
+    image, energies = np.empty(used.shape, np.float32), np.empty(len(used), np.float32)
+    for column in range(len(used)):
+        energies[column] = energy_of(used[column], widths)
+        for band in range(n_bands):
+            image[column, band] = decibels(max(used[column, band], _FAINTEST))
+    excess = np.empty(n_bands, np.float32)
+    for hop in range(hops.shape[1]):
+        if hops[2, hop] == hops[3, hop]:
+            continue
+        floors = band_floors(columns[hops[0, hop] : hops[1, hop]], equalize, depth)
+        for band in range(n_bands):
+            floors[band] = decibels(max(floors[band], _FAINTEST))
+        for start in range(hops[2, hop] - hops[2, 0], hops[3, hop] - hops[2, 0], stride[0]):
+            for column in range(length):
+                levels, patches = image[start + column], out[start // stride[0]]
                 for band in range(n_bands):
-                    target[band] = source[band]
+                    excess[band] = max(levels[band] - floors[band], np.float32(0))
+                for position in range(n_positions):
+                    copy_run(excess, position * stride[1], patches[position, column])
+    return patch_amplitudes(energies, length, stride[0])
 
 
 @kernel
@@ -63,7 +75,7 @@ def pool_ranges(
     moments: np.ndarray,
     products: np.ndarray,
 ) -> np.ndarray:
-    """Gather what `accumulate` and `change_autocorrelation` do for each range; return its weight.
+    """Gather what `accumulate` and `add_autocorrelation` do for each range; return its weight.
 
     `ranges` holds the first times and the stops. A time counts by this `power` of its amplitude.
     """
@@ -79,9 +91,7 @@ def pool_ranges(
         for time in range(first, stop):
             if amplitudes[time]:
                 weights[time - first] = (amplitudes[time] / peak) ** power
-                counts[index] += weights[time - first]
         net = np.empty((n_regions, stop - first, n_atoms), codes.dtype)
-        accumulate(codes[first:stop], bounds, weights, moments[index], net)
-        for (region, lag), product in np.ndenumerate(change_autocorrelation(net)):
-            products[index, region, lag] = product
+        counts[index] = accumulate(codes[first:stop], bounds, weights, moments[index], net)
+        add_autocorrelation(net, 1.0, products[index])
     return counts

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._kernels.tiles import Projection
 from ..utils import (
     Carrier,
     Notice,
@@ -83,6 +84,13 @@ class BaseDictionary(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         :meta private:
         """
         return frames @ self.components_.T.astype(frames.dtype, copy=False)
+
+    def linear_map(self, dtype: Any) -> Projection:
+        """Return what `project` does to frames of this dtype, for a few small atoms.
+
+        :meta private:
+        """
+        return Projection.of(self.components_.T, dtype)
 
     def _carry(self, X: ArrayLike, y: np.ndarray | None) -> Carrier:
         check_is_fitted(self)

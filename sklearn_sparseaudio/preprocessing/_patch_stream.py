@@ -4,16 +4,14 @@ A clip's levels are relative to its own peak and its own mean spectrum. In a str
 latest few hops take their place.
 """
 
-import math
-
 import numpy as np
 
-from .._kernels.sliding import band_levels, patches_above
-from .._kernels.spectrogram import average_frames, patch_amplitudes
+from .._kernels.patches import average_frames
+from .._kernels.sliding import cut_stream
 from ..audio import MelBank, Waveform, Windower
-from ._patches import MelPatches, _Scale, floors
+from ._patches import MelPatches, _Scale
 
-_LOUDEST, _FAINTEST = 1e12, 1e-37  # A sample and a power that float32 can work with.
+_LOUDEST = 1e12  # A sample that float32 can work with.
 
 
 class PatchStream:
@@ -21,24 +19,16 @@ class PatchStream:
 
     The latest `memory` hops set the levels. A patch that is longer than `window` hops ends in
     silence, as that of a short clip does.
-
-    Matrix products are rounded differently in batches of different sizes. Here they are taken in
-    float64, as they should be of the patches, so that in float32 the results are the same.
     """
 
     def __init__(self, transformer: MelPatches, hop: int, memory: int, window: int) -> None:
         self._hop, self._means = hop, np.empty(0)
         self._memory, self._n_samples = memory, 0
-        self._banks = [
-            MelBank(bank.sr, bank.window, bank.hop, bank.filters.astype(np.float64))
-            for bank in transformer.banks()
-        ]
+        self._banks = transformer.banks()
         self._windowers = [Windower(len(bank.window), bank.hop) for bank in self._banks]
-        sr = transformer.sr_
-        analyses, scales = transformer._analyses(sr), transformer._scales(sr)
-        self._sources = [analyses.index(scale.analysis) for scale in scales]
+        scales, self._sources, _ = zip(*transformer._sources(), strict=True)
         self.scales = [
-            ScaleStream(scale, self._banks[source], transformer.top_db, hop * memory, hop * window)
+            ScaleStream(scale, self._banks[source], hop * memory, hop * window)
             for scale, source in zip(scales, self._sources, strict=True)
         ]
 
@@ -49,8 +39,8 @@ class PatchStream:
         samples, powers = self._centred(samples, n_real), []
         for bank, windower in zip(self._banks, self._windowers, strict=True):
             stretch = windower.push(samples)
-            power = bank.power(stretch) if len(stretch) else np.empty((0, len(bank.widths)))
-            powers.append(power.astype(np.float32))
+            nothing = np.empty((0, len(bank.widths)), np.float32)
+            powers.append(bank.power(stretch) if len(stretch) else nothing)
         pairs = zip(self.scales, self._sources, strict=True)
         return [scale.push(powers[source], ends) for scale, source in pairs]
 
@@ -72,11 +62,8 @@ class PatchStream:
 class ScaleStream:
     """One scale. Patch ``t`` covers the `span` samples from ``t * stride``."""
 
-    def __init__(
-        self, scale: _Scale, bank: MelBank, top_db: float, memory: int, window: int
-    ) -> None:
-        self._scale, self._top_db, self._memory = scale, top_db, memory
-        self._widths = bank.widths.astype(np.float64)
+    def __init__(self, scale: _Scale, bank: MelBank, memory: int, window: int) -> None:
+        self._scale, self._memory, self._widths = scale, memory, bank.widths
         self._column_step = scale.n_averaged * scale.hop
         self._column_span = self._column_step - scale.hop + len(bank.window)
         self.stride = scale.stride[0] * self._column_step
@@ -101,22 +88,12 @@ class ScaleStream:
             counts[-1] - counts[0],
             1 + (scale.n_mels - height) // scale.stride[1],
         )
-        patches, amplitudes = np.empty((n_times, n_positions, width, height)), np.empty(0)
+        patches = np.zeros((n_times, n_positions, width, height), np.float32)
+        amplitudes = np.empty(0)
         if n_times:
-            levels = band_levels(columns, firsts - self._first, np.maximum(stops - self._first, 0))
-            lowest = _decibels(floors(levels[0], levels[1], scale.equalize, self._top_db))
-            used = columns[starts[0] - self._first :][: (n_times - 1) * scale.stride[0] + length]
-            repeats = counts[1:] - counts[:-1]
-            patches_above(
-                _decibels(used), lowest.repeat(repeats, axis=0), scale.stride, length, patches
-            )
-            patches[:, :, length:] = 0
-            energies = (used @ self._widths).astype(np.float32)
-            amplitudes = patch_amplitudes(used, energies, length, scale.stride[0])
+            hops = np.array([firsts, stops, starts[:-1], starts[1:]]) - self._first
+            settings = length, scale.stride, scale.equalize, scale.depth
+            amplitudes = cut_stream(columns, self._widths, hops, *settings, patches)
         done = min(firsts[-1] - self._first, len(columns))
         self._columns, self._first = columns[done:], self._first + done
         return patches.reshape(n_times, n_positions, width * height), amplitudes
-
-
-def _decibels(power: np.ndarray) -> np.ndarray:
-    return np.log(np.maximum(power, _FAINTEST)) * (10 / math.log(10))

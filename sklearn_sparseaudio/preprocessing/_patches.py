@@ -6,16 +6,9 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import scipy.fft
-from numpy.typing import NDArray
 
 from .._kernels.jit import plain
-from .._kernels.spectrogram import (
-    average_frames,
-    band_floors,
-    divide_by_floors,
-    fill_strips,
-    patch_amplitudes,
-)
+from .._kernels.patches import cut_clip, strips_of
 from ..audio import (
     CheckedClip,
     MelBank,
@@ -55,6 +48,7 @@ class _Scale(NamedTuple):
     patch_shape: tuple[int, int]
     stride: tuple[int, int]
     equalize: float
+    depth: float  # The floor's share of the peak power.
 
     @property
     def analysis(self) -> tuple[int, int, int]:
@@ -224,7 +218,7 @@ class MelPatches(ClipTransformer, CachingEstimator):
                 f"scales must be a list of dicts with keys among {_PER_SCALE}, got {self.scales!r}."
             )
         shared = {name: getattr(self, name) for name in _PER_SCALE}
-        return [_in_samples(sr, **{**shared, **override}) for override in overrides]
+        return [_in_samples(sr, self.top_db, **{**shared, **override}) for override in overrides]
 
     def banks(self) -> list[MelBank]:
         def build() -> list[MelBank]:
@@ -264,17 +258,24 @@ class MelPatches(ClipTransformer, CachingEstimator):
 
     def cut(self, analysis: list[np.ndarray]) -> tuple[Any, list[np.ndarray]]:
         patches, amplitudes = [], []
-        analyses, banks = self._analyses(self.sr_), self.banks()
-        for scale in self._scales(self.sr_):
-            index = analyses.index(scale.analysis)
-            columns = average_frames(analysis[index], scale.n_averaged)
-            energies = columns @ banks[index].widths
-            image = _decibels(columns, scale.equalize, self.top_db)
-            patches.append(cut_patches(image, scale.patch_shape, scale.stride))
-            amplitudes.append(
-                patch_amplitudes(image, energies, scale.patch_shape[0], scale.stride[0])
+        for scale, source, widths in self._cached("sources", self._sources):
+            settings = (
+                scale.n_averaged,
+                scale.patch_shape,
+                scale.stride,
+                scale.equalize,
+                scale.depth,
             )
+            strips, levels = cut_clip(analysis[source], widths, *settings)
+            patches.append(_patches_in(strips, scale.patch_shape[0], scale.stride[0]))
+            amplitudes.append(levels)
         return patches[0] if self.scales is None else tuple(patches), amplitudes
+
+    def _sources(self) -> list[tuple[_Scale, int, np.ndarray]]:
+        """Return each scale with the number of its spectrogram, and the widths of its bands."""
+        scales, analyses = self._scales(self.sr_), self._analyses(self.sr_)
+        sources = [analyses.index(scale.analysis) for scale in scales]
+        return [(s, i, self.banks()[i].widths) for s, i in zip(scales, sources, strict=True)]
 
     def transform_waveform(self, waveform: Waveform) -> Any:
         samples, _ = tidy(waveform, self.sr_, self.trim_db)
@@ -299,6 +300,7 @@ class MelPatches(ClipTransformer, CachingEstimator):
 
 def _in_samples(
     sr: int,
+    top_db: float,
     *,
     frame_ms: float,
     hop_ms: float,
@@ -334,21 +336,8 @@ def _in_samples(
         (int(patch_shape[0]), int(patch_shape[1])),
         (int(stride[0]), int(stride[1])),
         float(equalize),
+        10 ** (-float(top_db) / 10),
     )
-
-
-def floors(means: np.ndarray, peaks: np.ndarray, equalize: float, top_db: float) -> np.ndarray:
-    """From the mean and the peak power of each band, on the last axis, to the power of 0 dB."""
-    rows = (plain(each.reshape(-1, each.shape[-1])) for each in (means, peaks))
-    return band_floors(*rows, float(equalize), 10 ** (-float(top_db) / 10)).reshape(means.shape)
-
-
-def _decibels(columns: NDArray[np.float32], equalize: float, top_db: float) -> NDArray[np.float32]:
-    """Turn power, in place, into decibels above a floor that lies `top_db` under the peak."""
-    divide_by_floors(columns, equalize, 10 ** (-float(top_db) / 10))
-    np.log(columns, out=columns)
-    columns *= 10 / math.log(10)
-    return columns
 
 
 def cut_patches(image: np.ndarray, shape: tuple[int, int], stride: tuple[int, int]) -> np.ndarray:
@@ -357,19 +346,15 @@ def cut_patches(image: np.ndarray, shape: tuple[int, int], stride: tuple[int, in
     `shape` and `stride` are in columns and bands. An image that is shorter than a patch is padded
     with zeros. The result is a read-only view in which patches that overlap share memory.
     """
-    n_columns = max(len(image), shape[0])
-    n_times = 1 + (n_columns - shape[0]) // stride[0]
-    n_positions = 1 + (image.shape[1] - shape[1]) // stride[1]
-    # In a strip of its own for each position, the columns of a patch follow each other.
-    strips = np.empty((n_positions, n_columns, shape[1]), image.dtype)
-    strips[:, len(image) :] = 0
-    fill_strips(plain(image), stride[1], strips)
-    position, column, band = strips.strides
+    return _patches_in(strips_of(plain(image), shape, stride[1]), shape[0], stride[0])
+
+
+def _patches_in(strips: np.ndarray, width: int, step: int) -> np.ndarray:
+    """In a strip of its own for each position, the columns of a patch follow each other."""
+    (n_positions, n_columns, height), (position, column, band) = strips.shape, strips.strides
+    shape = 1 + (n_columns - width) // step, n_positions, width * height
     patches: np.ndarray = np.ndarray(
-        (n_times, n_positions, shape[0] * shape[1]),
-        image.dtype,
-        strips,
-        strides=(stride[0] * column, position, band),
+        shape, strips.dtype, strips, 0, (step * column, position, band)
     )
     patches.flags.writeable = False
     return patches

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._kernels.spectrogram import saturate
+from .._kernels.tiles import Projection
 from ..utils import check_integer, check_real, validate_frames
 
 
@@ -126,12 +126,14 @@ class Whitener(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
 
         :meta private:
         """
-        projection = self.projection_.astype(frames.dtype, copy=False)
-        whitened = frames @ projection
-        whitened -= self.mean_ @ projection
-        if self.saturation is not None:
-            saturate(whitened, float(self.saturation))
-        return whitened
+        return np.ascontiguousarray(self.linear_map(frames.dtype)(frames[:, np.newaxis])[:, 0])
+
+    def linear_map(self, dtype: Any) -> Projection:
+        """Return what `transform` does to frames of this dtype.
+
+        :meta private:
+        """
+        return Projection.of(self.projection_, dtype, self.mean_, float(self.saturation or 0))
 
     @property
     def _n_features_out(self) -> int:

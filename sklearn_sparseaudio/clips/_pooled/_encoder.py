@@ -242,7 +242,7 @@ class ClipEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CachingEsti
 
         # Any clip shows how many features each statistic has.
         example = [(np.ones((1, *shape), np.float32), np.ones(1)) for shape in self.frame_shapes_]
-        sizes = [len(values) for values in self._pool(example)]
+        sizes = [size for pool in self._pools(example) for size in pool.sizes()]
         features, extra = self._training_rows(
             clips, classes, labels is not None, sum(sizes), random
         )
@@ -283,15 +283,20 @@ class ClipEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CachingEsti
         features *= self.scale_
         return features
 
-    def code(self, scale: int, frames: np.ndarray) -> np.ndarray:
+    def code(self, scale: int, frames: np.ndarray, *, steady: bool = False) -> np.ndarray:
         """From valid times x positions x features of one scale to times x positions x atoms.
+
+        If `steady`, codes that are rounded to float32 do not depend on the other times.
 
         :meta private:
         """
-        codes = frames.reshape(-1, frames.shape[2])
-        for step in self._cached(scale, lambda: _coding_steps(self.transformers_[scale])):
-            codes = step(codes)
-        return codes.reshape(*frames.shape[:2], -1)
+        transformer, dtype = self.transformers_[scale], frames.dtype
+        maps = self._cached((scale, dtype), lambda: _linear_maps(transformer, dtype))
+        if not maps:  # BLAS rounds differently in batches of different sizes.
+            return _dense_codes(transformer, frames.astype(float) if steady else frames)
+        for step in maps:
+            frames = step(frames)
+        return frames
 
     def open_stream(self, listening: Listening) -> ScoreStream | None:
         """Start to score audio over time, if the steps around this one allow it.
@@ -418,25 +423,24 @@ class ClipEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CachingEsti
 
     def _row(self, clip: Sequence[Any], analysis: Any) -> Any:
         """Return the unscaled features of one window, or 0 for silence."""
-        values = self._pool(frames_of(clip, analysis))
-        return np.concatenate(values, dtype=np.float32) if values else 0
+        pools = self._pools(frames_of(clip, analysis))
+        return np.concatenate([pool.result() for pool in pools]) if pools else 0
 
-    def _pool(self, scales: list[tuple[np.ndarray, np.ndarray]]) -> list[np.ndarray]:
-        """Return a vector for each scale and statistic, or nothing for silence."""
+    def _pools(self, scales: list[tuple[np.ndarray, np.ndarray]]) -> list[Pool]:
+        """Return the statistics of each scale, or nothing for silence."""
         check_shapes(shapes_of(scales), self.frame_shapes_)
-        if not any(amplitudes.any() for _, amplitudes in scales):
+        if not any(np.count_nonzero(amplitudes) for _, amplitudes in scales):
             return []
-        values = []
+        pools = []
         for scale, (frames, amplitudes) in enumerate(scales):
             weights, first, stop = time_weights(amplitudes, float(self.weight_power))
             n_positions, signed = frames.shape[1], self.signed_[scale]
-            pool = Pool(tuple(self.pooling), n_positions, self.n_regions, signed=signed)
+            pools.append(Pool(tuple(self.pooling), n_positions, self.n_regions, signed=signed))
             step = max(1, _BLOCK_ROWS // n_positions)
             for start in range(first, stop, step):
                 block = slice(start, min(start + step, stop))
-                pool.add(self.code(scale, frames[block]), weights[block])
-            values += pool.result()
-        return values
+                pools[-1].add(self.code(scale, frames[block]), weights[block])
+        return pools
 
     @property
     def _n_features_out(self) -> int:
@@ -458,16 +462,16 @@ def _check_labels(y: Any, n_clips: int) -> tuple[np.ndarray | None, np.ndarray]:
     return labels, np.unique(labels, return_inverse=True)[1]
 
 
-def _coding_steps(transformer: Any) -> list[Callable[[np.ndarray], np.ndarray]]:
-    """Return functions that, in turn, transform frames known to be valid into a plain array."""
+def _linear_maps(transformer: Any, dtype: Any) -> list[Any]:
+    """Return the steps as matrix products, which take less time than checking their input would."""
     steps, products = steps_of(transformer), (Whitener.transform, BaseDictionary.transform)
     if all(getattr(type(step), "transform", None) in products for step in steps):
-        # These are matrix products, which take less time than checking their input would.
-        return [step.project for step in steps]
-    return [partial(_dense_codes, transformer)]
+        return [step.linear_map(dtype) for step in steps]
+    return []
 
 
 def _dense_codes(transformer: Any, frames: np.ndarray) -> np.ndarray:
-    codes = transformer.transform(frames)
+    codes = transformer.transform(frames.reshape(-1, frames.shape[2]))
     codes = codes.toarray() if scipy.sparse.issparse(codes) else np.asarray(codes)
-    return codes if codes.dtype == np.float64 else codes.astype(np.float32, copy=False)
+    codes = codes if codes.dtype == np.float64 else codes.astype(np.float32, copy=False)
+    return codes.reshape(*frames.shape[:2], -1)

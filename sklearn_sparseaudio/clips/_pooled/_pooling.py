@@ -1,19 +1,17 @@
 """Statistics of codes over time, gathered block by block."""
 
-import math
-from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 from ..._kernels.jit import plain
 from ..._kernels.pooling import (
     N_LAGS,
+    N_RHYTHMS,
+    RHYTHM,
     accumulate,
-    change_autocorrelation,
-    moment_roots,
-    peak_correlations,
+    add_autocorrelation,
+    summarize,
 )
 
 STATISTICS = ("mean", "std", "max", "rhythm")
@@ -29,10 +27,10 @@ class Pool:
     def __init__(
         self, statistics: tuple[str, ...], n_positions: int, n_regions: int, *, signed: bool
     ) -> None:
-        self._statistics, self._signed = statistics, signed
-        self._bounds = region_bounds(n_positions, n_regions)
-        self._count = 0.0
-        self._products = np.zeros((len(self._bounds) - 1, N_LAGS))
+        self._kinds, self._n_signs = kinds_of(statistics), 1 + signed
+        self._bounds, self._rhythm = region_bounds(n_positions, n_regions), "rhythm" in statistics
+        self._count = np.zeros(1)
+        self._products = np.zeros((1, len(self._bounds) - 1, N_LAGS))
         self._moments = self._recent = np.empty(0)  # The first codes give their shape.
 
     def add(self, codes: np.ndarray, weights: np.ndarray) -> None:
@@ -40,23 +38,36 @@ class Pool:
 
         Only the rhythm counts times whose weight is 0.
         """
-        (n_times, _, n_atoms), n_regions = codes.shape, len(self._products)
+        (n_times, _, n_atoms), products = codes.shape, self._products[0]
         if not self._moments.size:
-            self._moments = np.zeros((3, n_regions, 2, n_atoms))
-        net = np.empty((n_regions, n_times, n_atoms), codes.dtype)
-        accumulate(plain(codes), self._bounds, np.asarray(weights, float), self._moments, net)
-        self._count += np.add.reduce(weights)
-        if "rhythm" in self._statistics:
+            self._moments = np.zeros((1, 3, len(products), 2, n_atoms))
+        net = np.empty((len(products), n_times, n_atoms), codes.dtype)
+        self._count[0] += accumulate(plain(codes), self._bounds, weights, self._moments[0], net)
+        if self._rhythm:
             if self._recent.size:  # Its pairs with the new times count; its own already have.
                 self._recent = plain(self._recent[:, -N_LAGS:])
-                self._products -= change_autocorrelation(self._recent)
+                add_autocorrelation(self._recent, -1.0, products)
                 net = plain(np.concatenate([self._recent, net], axis=1))
-            self._products += change_autocorrelation(net)
+            add_autocorrelation(net, 1.0, products)
             self._recent = net
 
-    def result(self) -> list[np.ndarray]:
-        """Return a vector for each statistic."""
-        return summarize(self._moments, self._count, self._products, self._statistics, self._signed)
+    def result(self) -> np.ndarray:
+        """Return the features, statistic by statistic."""
+        return summarize(self._moments, self._count, self._products, self._kinds, self._n_signs)[0]
+
+    def sizes(self) -> list[int]:
+        """Return how many features each statistic has."""
+        n_regions, _, n_atoms = self._moments.shape[2:]
+        return [
+            n_regions * (N_RHYTHMS if kind == RHYTHM else self._n_signs * n_atoms)
+            for kind in self._kinds
+        ]
+
+
+@cache
+def kinds_of(statistics: tuple[str, ...]) -> np.ndarray:
+    """Return the numbers by which the kernels know these statistics."""
+    return np.array([STATISTICS.index(name) for name in statistics])
 
 
 @cache
@@ -64,20 +75,3 @@ def region_bounds(n_positions: int, n_regions: int) -> np.ndarray:
     """Return the position at which each frequency region starts, and the end of the last."""
     n_regions = min(n_regions, n_positions)
     return np.array([int(r * n_positions / n_regions + 0.5) for r in range(n_regions + 1)])
-
-
-def summarize(
-    moments: np.ndarray, count: Any, products: np.ndarray, statistics: Sequence[str], signed: bool
-) -> list[np.ndarray]:
-    """Return the features of each statistic. The arrays may share a leading axis, which is kept.
-
-    `moments` is 3 x regions x 2 x atoms and `count` the sum of the weights in them, as
-    `accumulate` has it. `products` is regions x lags.
-    """
-    leading = products.shape[:-2]
-    kept = moments if signed else moments[..., :1, :].copy()
-    roots = moment_roots(kept.reshape(math.prod(leading), 3, -1), np.array(count, float, ndmin=1))
-    rhythm = peak_correlations(products.reshape(-1, N_LAGS))
-    values = roots[:, 0], roots[:, 1], roots[:, 2], rhythm
-    shape = (*leading, -1)
-    return [values[STATISTICS.index(name)].reshape(shape) for name in statistics]

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._kernels.pooling import N_LAGS
+from ..._kernels.pooling import N_LAGS, summarize
 from ..._kernels.sliding import loud_parts, pool_ranges
 from ...audio import Waveform
 from ...preprocessing import PatchStream
 from ...utils import transform_through
 from .._scores import Listening, Scores, ScoreStream
-from ._pooling import region_bounds, summarize
+from ._pooling import kinds_of, region_bounds
 
 if TYPE_CHECKING:
     from ._encoder import ClipEncoder
@@ -152,9 +152,9 @@ class WindowStream(ScoreStream):
         values, heard = [], []
         for index, codes in enumerate(self._codes):
             statistics, sounding = codes.pool(ranges[:, index])
-            values += statistics
+            values.append(statistics)
             heard.append(sounding)
-        rows = np.concatenate(values, axis=1, dtype=np.float32)
+        rows = np.concatenate(values, axis=1)
         sounding = heard[self._finest].reshape(-1, 2)
         shares = sounding * np.array([1 - _MIDDLE_SHARE, _MIDDLE_SHARE], np.float32)
         shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1e-3)
@@ -209,7 +209,7 @@ class _Codes:
     def extend(self, patches: np.ndarray, amplitudes: np.ndarray) -> None:
         if len(patches):
             parts = [self._codes] * bool(len(self._codes)) + [
-                self._encoder.code(self._scale, patches)
+                self._encoder.code(self._scale, patches, steady=True)
             ]
             self._codes = np.concatenate(parts, dtype=np.float32)
             self._amplitudes = np.concatenate([self._amplitudes, amplitudes])
@@ -225,8 +225,8 @@ class _Codes:
         shift = self.stop - len(self._codes)
         return loud_parts(self._amplitudes, np.subtract(ranges, shift, order="C"), share) + shift
 
-    def pool(self, ranges: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
-        """Return ranges x features for each statistic, and which ranges have sound."""
+    def pool(self, ranges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return ranges x features, and which ranges have sound."""
         encoder, n_ranges, n_regions = self._encoder, ranges.shape[1], len(self._bounds) - 1
         moments = np.zeros((n_ranges, 3, n_regions, 2, self._codes.shape[2]))
         products = np.zeros((n_ranges, n_regions, N_LAGS))
@@ -235,5 +235,5 @@ class _Codes:
         counts = pool_ranges(
             self._codes, self._amplitudes, ranges, self._bounds, power, moments, products
         )
-        names, signed, sounding = tuple(encoder.pooling), encoder.signed_[self._scale], counts > 0
-        return summarize(moments, np.where(sounding, counts, 1), products, names, signed), sounding
+        kinds, signed = kinds_of(tuple(encoder.pooling)), encoder.signed_[self._scale]
+        return summarize(moments, counts, products, kinds, 1 + signed), counts > 0
