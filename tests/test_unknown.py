@@ -11,7 +11,7 @@ from scipy.special import logit
 
 import sklearn_sparseaudio as sa
 from sklearn_sparseaudio.classification import ExtraRows, TrainingRows, rejection_threshold
-from sklearn_sparseaudio.clips._pooled._foreign import made_up_clips
+from sklearn_sparseaudio.clips._pooled._foreign import made_up_sounds
 
 TRAIN = sa.make_sources(4, n_clips=6, duration=0.5, random_state=0)
 TEST = sa.make_sources(4, n_clips=6, duration=0.5, random_state=1)
@@ -84,9 +84,11 @@ def test_a_model_of_format_1_has_no_threshold():
     assert sa.UNKNOWN not in {each.label for each in sa.classify(old, TEST.clips[::6])}
 
 
-@given(sr=st.integers(100, 48_000), duration=st.floats(0, 0.1), seed=st.integers(0, 999))
-def test_made_up_clips_have_sound_and_repeat(sr, duration, seed):
-    twice = (made_up_clips(sr, np.array([duration]), seed) for _ in range(2))
-    for _, (first, _), (second, _) in zip(range(3), *twice, strict=False):
+@given(sr=st.integers(100, 48_000), duration=st.floats(0, 0.1), start=st.integers(0, 45))
+def test_made_up_sounds_have_sound_and_are_shared_by_other_numbers_of_clips(sr, duration, start):
+    few, many = (made_up_sounds(sr, np.full(n, duration), start) for n in (1, 100))
+    assert many[: len(few)] == few
+    for sound in few[start : start + 3]:
+        first, second = sound(), sound()
         assert 0 < first.std() < np.inf
         assert_array_equal(first, second)

@@ -46,6 +46,22 @@ def band_power(parts: np.ndarray, filters: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def shift_bands(power: np.ndarray, centres: np.ndarray, ratio: float) -> np.ndarray:
+    """Give each band the power of the one whose centre is nearest to its own over `ratio`."""
+    sources, source = np.empty(len(centres), np.uintp), 0
+    for band in range(len(centres)):
+        wanted = 2 * centres[band] / ratio
+        while source + 1 < len(centres) and centres[source] + centres[source + 1] < wanted:
+            source += 1
+        sources[band] = source
+    shifted = np.empty(power.shape, power.dtype)
+    for frame in range(len(power)):
+        for band in range(len(centres)):
+            shifted[frame, band] = power[frame, sources[band]]
+    return shifted
+
+
+@kernel
 def decaying_tail(power: np.ndarray, decays: np.ndarray, n_extra: int) -> np.ndarray:
     """Spread each frame's power over the later ones, falling by each band's factor at each step."""
     n_frames, n_bands = power.shape

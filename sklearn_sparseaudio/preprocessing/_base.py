@@ -2,7 +2,7 @@
 
 import os
 from abc import ABCMeta, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from ..audio import (
     Clip,
     MelBank,
     Waveform,
+    check_clip,
     check_clips,
     check_rate,
     file_version,
@@ -198,6 +199,15 @@ class ClipTransformer(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
             for window in loud_windows(passage, self._samples_in(seconds)):
                 level = 0.0 if is_silent([window]) else float(window.std(dtype=np.float64))
                 yield level, self._frames(window)
+
+    def analyse_made(self, make: Callable[[], Waveform]) -> Iterator[tuple[float, Any]]:
+        """Do the same for a few seconds that `make` returns at the rate `sr_`.
+
+        Equal functions must return equal samples, so that an analysis can be kept.
+
+        :meta private:
+        """
+        return self.analyse(check_clip(make(), self.sr_), None)
 
     def cut(self, analysis: Any) -> tuple[Any, list[np.ndarray] | None]:
         """Return a window's frames and, if they do not show it, their amplitudes at each scale.

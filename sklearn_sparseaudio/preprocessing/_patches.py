@@ -1,7 +1,7 @@
 """Small rectangles of a log-mel spectrogram."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..audio import (
     CheckedClip,
     MelBank,
     Waveform,
+    check_clip,
     fingerprint,
     hann,
     loud_windows,
@@ -231,15 +232,26 @@ class MelPatches(ClipTransformer, CachingEstimator):
         return self._cached("banks", build)
 
     def analyse(self, clip: CheckedClip, seconds: float | None) -> Iterator[tuple[float, Any]]:
-        def flat() -> list[np.ndarray]:
-            return [array for window in self._packed(clip, seconds) for array in window]
-
         if seconds is not None and clip.duration <= seconds:
             seconds = None  # The result is the same, and is then stored once.
-        windows: Any = self._packed(clip, seconds)
-        if self.cache and clip.duration * self.sr_ <= self._passage_length(None):
-            key = (fingerprint(clip), self.sr_, self.trim_db, seconds, *self._analyses(self.sr_))
-            arrays, size = store.get(key, flat), 1 + len(self.filters_)
+        kept = self.cache and clip.duration * self.sr_ <= self._passage_length(None)
+        name = (fingerprint(clip), seconds) if kept else None
+        return self._unpacked(name, lambda: self._packed(clip, seconds))
+
+    def analyse_made(self, make: Callable[[], Waveform]) -> Iterator[tuple[float, Any]]:
+        name = make if self.cache else None
+        return self._unpacked(name, lambda: self._packed(check_clip(make(), self.sr_), None))
+
+    def _unpacked(
+        self, name: Hashable, compute: Callable[[], Iterator[list[np.ndarray]]]
+    ) -> Iterator[tuple[float, Any]]:
+        """Yield the windows of `_packed`, by way of the store if the sound has a name."""
+        if name is None:
+            windows = compute()
+        else:
+            key = (name, self.sr_, self.trim_db, *self._analyses(self.sr_))
+            arrays = store.get(key, lambda: [array for window in compute() for array in window])
+            size = 1 + len(self.filters_)
             windows = (arrays[start : start + size] for start in range(0, len(arrays), size))
         for level, *packed in windows:
             yield float(level), [unpack(each) for each in packed]
@@ -259,14 +271,8 @@ class MelPatches(ClipTransformer, CachingEstimator):
     def cut(self, analysis: list[np.ndarray]) -> tuple[Any, list[np.ndarray]]:
         patches, amplitudes = [], []
         for scale, source, widths in self._cached("sources", self._sources):
-            settings = (
-                scale.n_averaged,
-                scale.patch_shape,
-                scale.stride,
-                scale.equalize,
-                scale.depth,
-            )
-            strips, levels = cut_clip(analysis[source], widths, *settings)
+            power, layout = analysis[source], (scale.n_averaged, scale.patch_shape, scale.stride)
+            strips, levels = cut_clip(power, widths, *layout, scale.equalize, scale.depth)
             patches.append(_patches_in(strips, scale.patch_shape[0], scale.stride[0]))
             amplitudes.append(levels)
         return patches[0] if self.scales is None else tuple(patches), amplitudes
@@ -353,8 +359,7 @@ def _patches_in(strips: np.ndarray, width: int, step: int) -> np.ndarray:
     """In a strip of its own for each position, the columns of a patch follow each other."""
     (n_positions, n_columns, height), (position, column, band) = strips.shape, strips.strides
     shape = 1 + (n_columns - width) // step, n_positions, width * height
-    patches: np.ndarray = np.ndarray(
-        shape, strips.dtype, strips, 0, (step * column, position, band)
-    )
+    strides = step * column, position, band
+    patches: np.ndarray = np.ndarray(shape, strips.dtype, strips, 0, strides)
     patches.flags.writeable = False
     return patches

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import scipy.fft
 
-from .._kernels.spectrogram import decaying_tail, multiply_by_curves
+from .._kernels.spectrogram import decaying_tail, multiply_by_curves, shift_bands
 from ..audio import MelBank, Waveform
 
 # How often a copy gets each change.
@@ -132,20 +132,13 @@ class Variation:
     def _pitch(self, powers: Powers, amount: float, random: np.random.Generator) -> Powers:
         """Give each band the power of another. A blend of two would smooth the grain."""
         ratio = 2 ** ((2 * amount - 1) * self._semitones / 12)
-        shifted = []
-        for lay, power in self._pairs(powers):
-            centres = lay.bank.centres
-            sources = np.interp(centres / ratio, centres, np.arange(len(centres)))
-            shifted.append(power.take(np.rint(sources).astype(np.intp), axis=1))
-        return shifted
+        return [shift_bands(power, lay.bank.centres, ratio) for lay, power in self._pairs(powers)]
 
     def _tempo(self, powers: Powers, amount: float, random: np.random.Generator) -> Powers:
         """Repeat or skip frames."""
         speed = _MOST_STRETCH ** (2 * amount - 1)
-        return [
-            power.take(np.arange(0, len(power), speed).astype(np.intp), axis=0, mode="clip")
-            for power in powers
-        ]
+        times = np.arange(0, max(map(len, powers)), speed).astype(np.intp)
+        return [power.take(times[: times.searchsorted(len(power))], axis=0) for power in powers]
 
     def _room(self, powers: Powers, amount: float, random: np.random.Generator) -> Powers:
         """Add a tail that dies away, sooner at high frequencies, and a room's uneven response."""

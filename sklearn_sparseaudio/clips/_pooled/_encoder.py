@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
+from numbers import Integral
 from typing import Annotated, Any, Self
 
 import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags, check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from ..._kernels.pooling import time_weights
@@ -20,13 +22,14 @@ from ...utils import (
     CachingEstimator,
     check_integer,
     check_real,
+    map_items,
     merged_warnings,
     seeded_clone,
     steps_of,
 )
 from .._input import check_frames_per_clip, map_clips, tag_clip_input, typical_duration
 from .._scores import Listening, ScoreStream
-from ._foreign import made_up_clips
+from ._foreign import MadeUp, made_up_sounds
 from ._pooling import STATISTICS, Pool
 from ._rows import GrowingRows, balance
 from ._sample import check_shapes, sample_frames, shapes_of
@@ -41,6 +44,7 @@ from ._windows import (
 )
 
 _BLOCK_ROWS = 2048
+_FOREIGN_BATCH = 16
 _RHYTHM_SHARE = 0.6  # Of the variance that each other statistic gets.
 _FEWEST_WINDOWS = 4  # That are trained on, of a clip that has as many.
 
@@ -362,15 +366,13 @@ class ClipEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CachingEsti
             for other, part, varied in others:
                 rows.append(other, owner, part, varied, False)
         if self.foreign:
-            generator = np.random.default_rng(seeds[0])
             lengths = np.minimum(clips.durations, self.window_ or np.inf).repeat(shares)
-            for clip in made_up_clips(clips.transformer.sr_, lengths, generator):
-                # Every other one is varied, or else noise and echoes would be signs of a class.
-                lone = clips.transformer.transform([clip])
-                for _, analysis in windows_of(lone, None):
-                    if vary and generator.random() < 0.5:
-                        (analysis,) = vary.copies([analysis], self._longest, generator)
-                    rows.append(self._row(lone, analysis), -1, -1, True, True)
+            series = int(self.random_state) if isinstance(self.random_state, Integral) else 0
+            sounds = made_up_sounds(clips.transformer.sr_, lengths, series)
+            batches = [sounds[part] for part in gen_batches(len(sounds), _FOREIGN_BATCH)]
+            work = partial(self._encode_foreign, clips[:0], vary, int(seeds[0]))
+            for row in chain.from_iterable(map_items(work, batches, n_jobs=self.n_jobs)):
+                rows.append(row, -1, -1, True, True)
         return features, rows.result()
 
     def _carry(
@@ -420,6 +422,18 @@ class ClipEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CachingEsti
             for (part, _), copy in zip(chosen, copies, strict=True):
                 others.append((self._row(clip, copy), -1 if whole else part, True))
         return total / (sum(levels) or 1), others
+
+    def _encode_foreign(
+        self, like: ClipFrames, vary: Any, seed: int, sounds: list[MadeUp]
+    ) -> list[Any]:
+        """Return the rows of made-up sounds. Half are varied, or noise would signal a class."""
+        random, rows = np.random.default_rng([seed, sounds[0].number]), []
+        for sound in sounds:
+            for _, analysis in like.transformer.analyse_made(sound):
+                if vary and random.random() < 0.5:
+                    (analysis,) = vary.copies([analysis], self._longest, random)
+                rows.append(self._row(like, analysis))
+        return rows
 
     def _row(self, clip: Sequence[Any], analysis: Any) -> Any:
         """Return the unscaled features of one window, or 0 for silence."""

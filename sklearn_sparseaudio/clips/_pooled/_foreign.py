@@ -5,7 +5,7 @@ like. Set against a wide range of other sounds, it must learn both. They need no
 varied: noises, voices and struck objects, steady or in bursts, through random filters and rooms.
 """
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
@@ -19,16 +19,29 @@ _CONTROL_RATE = 1000  # Of envelopes and pitch, in Hz.
 _TABLE = 2048  # Samples in one period of a voice.
 
 
-def made_up_clips(
-    sr: int, durations: np.ndarray, random: np.random.Generator
-) -> Iterator[tuple[Waveform, int]]:
-    """Yield clips that suit, in number and length, training clips of these seconds."""
-    random = np.random.default_rng(random)
-    count = min(_MOST, _FEWEST + int(np.maximum(np.asarray(durations) / _LONGEST, 1).sum()))
-    for index, duration in enumerate(random.choice(durations, count)):
-        seconds = max(_SHORTEST, min(duration, _LONGEST) * random.uniform(0.4, 1))
-        scene = _Scene(max(64, round(seconds * sr)), sr, random)
-        yield scene.mix() if index % _PLAIN_EVERY else scene.background(), sr
+class MadeUp(NamedTuple):
+    """Makes the samples of one sound in a series, which all folds of a search can share."""
+
+    series: int
+    number: int
+    n_samples: int
+    sr: int
+
+    def __call__(self) -> Waveform:
+        random = np.random.default_rng([self.series, self.number, 1])
+        scene = _Scene(self.n_samples, self.sr, random)
+        return scene.mix() if self.number % _PLAIN_EVERY else scene.background()
+
+
+def made_up_sounds(sr: int, durations: np.ndarray, series: int) -> list[MadeUp]:
+    """Return sounds that suit, in number and length, training clips of these seconds."""
+    count = min(_MOST, _FEWEST + int(np.maximum(durations / _LONGEST, 1).sum()))
+    ranks, shares = np.random.default_rng(series).uniform([0, 0.4], 1, (count, 2)).T
+    whole = np.minimum(np.quantile(durations, ranks, method="inverted_cdf"), _LONGEST)
+    # In coarse steps, lengths seldom differ between folds.
+    seconds = 2 ** (np.rint(4 * np.log2(np.maximum(whole * shares, _SHORTEST))) / 4)
+    lengths = np.maximum(64, np.rint(seconds * sr)).astype(int).tolist()
+    return [MadeUp(series, number, length, sr) for number, length in enumerate(lengths)]
 
 
 class _Scene:
