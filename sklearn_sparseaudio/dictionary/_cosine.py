@@ -17,6 +17,7 @@ from ..utils import (
 from ._base import BaseDictionary, merge_classes, row_keys, sounding_rows_by_class, warn_capped
 
 _CANDIDATES_AT_ONCE = 128
+_RUN = 8  # Values that an outline sums up in one.
 
 
 class CosineThresholdDictionary(BaseDictionary):
@@ -167,32 +168,31 @@ class CosineThresholdDictionary(BaseDictionary):
         random = check_random_state(self.random_state)
         progress = "Selecting atoms" if self.verbose else None
         # The atoms of the classes that get no frames, then those of each other as it is learned.
-        waiting = [own for k, own in enumerate(atoms) if k not in arriving]
-        earlier, end = np.empty((sum(sizes), frames.shape[1]), frames.dtype), sum(map(len, waiting))
-        earlier[:end] = np.concatenate([frames[:0], *waiting])
+        earlier = _Earlier(sum(sizes), frames)
+        for k in sorted(set(range(len(classes))) - arriving.keys()):
+            earlier.extend(atoms[k])
         for k, rows in with_progress(arriving.items(), len(arriving), progress):
-            others = earlier[:end]
             if len(atoms[k]):
                 pool = np.concatenate([atoms[k], frames[np.sort(rows)]])
                 weights = np.r_[[n_seen[k] / len(atoms[k])] * len(atoms[k]), np.ones(len(rows))]
                 order = np.argsort(random.exponential(size=len(pool)) / weights)
-                chosen, n_accepted[k] = self._select(pool, order, others, sizes[k])
+                chosen, n_accepted[k] = self._select(pool, order, earlier, sizes[k])
                 positions[k] = np.r_[positions[k], n_seen[k] + np.arange(len(rows))][chosen]
             else:
                 pool = frames
                 chosen, n_accepted[k] = self._select(
-                    pool, random.permutation(rows), others, sizes[k]
+                    pool, random.permutation(rows), earlier, sizes[k]
                 )
                 positions[k] = np.searchsorted(np.sort(rows), chosen)
-            atoms[k] = earlier[end : end + sizes[k]] = unit_rows(pool[chosen])
-            end += sizes[k]
+            atoms[k] = unit_rows(pool[chosen])
+            earlier.extend(atoms[k])
             n_seen[k] += len(rows)
         self.classes_, self.n_accepted_, self.n_frames_seen_ = classes, n_accepted, n_seen
         self.components_, self.atom_positions_ = np.concatenate(atoms), np.concatenate(positions)
         self.atom_classes_ = np.repeat(classes, sizes)
 
     def _select(
-        self, frames: np.ndarray, order: np.ndarray, earlier: np.ndarray, size: int
+        self, frames: np.ndarray, order: np.ndarray, earlier: "_Earlier", size: int
     ) -> tuple[np.ndarray, int]:
         """Return `size` of the rows in `order`, and how many of them met both thresholds."""
         atoms = np.empty((size, frames.shape[1]), frames.dtype)
@@ -203,7 +203,7 @@ class CosineThresholdDictionary(BaseDictionary):
             lengths[rows] = np.vecdot(chunk, candidates)
             passing = np.flatnonzero(_closest(candidates, atoms[: len(accepted)]) <= self.T_i)
             if self.T_I < 1:
-                passing = passing[_closest(candidates[passing], earlier) <= self.T_I]
+                passing = passing[earlier.allow(candidates[passing], self.T_I)]
             rows, candidates = rows[passing], candidates[passing]
             too_alike = np.minimum(candidates @ candidates.T, 1) > self.T_i
             excluded = np.zeros(len(rows), bool)
@@ -235,6 +235,32 @@ class CosineThresholdDictionary(BaseDictionary):
         sizes = np.unique(state["atom_classes_"], return_counts=True)[1]
         positions = np.concatenate([np.arange(size) for size in sizes])
         return state | {"n_frames_seen_": sizes, "atom_positions_": positions}
+
+
+class _Earlier:
+    """The unit atoms of the classes that came before."""
+
+    def __init__(self, capacity: int, like: np.ndarray) -> None:
+        self._atoms, self._end = np.empty((capacity, like.shape[1]), like.dtype), 0
+        self._outlines = np.empty((capacity, _outlines(like[:0]).shape[1]), like.dtype)
+
+    def extend(self, atoms: np.ndarray) -> None:
+        rows = slice(self._end, self._end + len(atoms))
+        self._atoms[rows], self._outlines[rows], self._end = atoms, _outlines(atoms), rows.stop
+
+    def allow(self, candidates: np.ndarray, limit: float) -> np.ndarray:
+        """Tell which unit candidates have no cosine above `limit` with any of the atoms."""
+        bounds = _outlines(candidates) @ self._outlines[: self._end].T
+        near = np.flatnonzero(bounds.max(axis=0, initial=-np.inf) > limit - 1e-4)
+        return _closest(candidates, self._atoms[near]) <= limit
+
+
+def _outlines(rows: np.ndarray) -> np.ndarray:
+    """Return the lengths of short runs. By Cauchy and Schwarz, their products bound the rows'."""
+    whole = rows.shape[1] // _RUN * _RUN
+    runs = rows[:, :whole].reshape(len(rows), whole // _RUN, _RUN)
+    lengths = np.sqrt(np.square(runs) @ np.ones(_RUN, rows.dtype))
+    return np.hstack([lengths, np.abs(rows[:, whole:])])
 
 
 def _chunks(rows: np.ndarray) -> list[np.ndarray]:
