@@ -337,3 +337,22 @@ def test_foreign_sound_is_no_event():
     audio = np.concatenate([FOREIGN[2], KNOWN[2], FOREIGN[0]])
     assert labels_of(detect(recommended(), audio)) == ["engine"]
     assert len(detect(recommended(), audio, miss_rate=0)) > 1
+
+
+def test_the_held_out_test_waits_to_be_needed_and_ignores_later_changes(monkeypatch):
+    fits, learn = [], SparseSourceClassifier.fit
+    monkeypatch.setattr(
+        SparseSourceClassifier, "fit", lambda self, *data: fits.append(1) or learn(self, *data)
+    )
+    early, late, saved = (fit(class_weight="balanced") for _ in range(3))
+    late.predict(TEST.clips), late.decision_function(TEST.clips)
+    assert len(fits) == 3
+    expected = early[1].known_scores_
+    assert len(fits) == 6 and len(expected) > 3
+    late[1].estimator_.set_params(rule="kl", dictionary__n_atoms=2)
+    for model in late, pickle.loads(pickle.dumps(saved)):
+        assert_array_equal(model[1].known_scores_, expected)
+        assert (model[1].tested_rule_, model[1].sharpness_) == ("sdr", early[1].sharpness_)
+    assert len(fits) == 12
+    assert not hasattr(clone(late[1]), "known_scores_")
+    assert len(early.fit(TEST.clips, TEST.target)[1].known_scores_) != len(expected)

@@ -80,7 +80,9 @@ def _declared(kind: type) -> State:
     return {
         name: hint
         for name, hint in hints.items()
-        if name.endswith("_") and name not in _COMMON and not hasattr(kind, name)
+        if name.endswith("_")
+        and name not in _COMMON
+        and not isinstance(getattr(kind, name, None), property)
     }
 
 

@@ -1,11 +1,13 @@
 """From the frames of one clip to its scores and its class."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...classification import SILENT_FAMILIARITY, VOTE_MARGIN
+from ...utils import steps_of
+from ._bandwidth import heard_bins
 from ._judge import FrameJudge, SourceJudge
 from ._voters import Voters
 
@@ -92,3 +94,28 @@ class SourceBallot(NamedTuple):
     def _blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for part, frames in self.voters.blocks(self.rows):
             yield self.judge.rows(frames), self.weights[part]
+
+
+class Poll(NamedTuple):
+    """Answers one question about each clip that it is called with."""
+
+    estimator: Any
+    judge_of: Callable[[int | None], SourceJudge] | None  #: For a number of bins.
+    frame_power: float | None
+    weight_power: float
+    top_db: float | None
+    counts_clicks: bool
+    knows_resampled: bool
+    question: str  #: A method of the ballots.
+
+    def __call__(self, clip: Sequence[Any]) -> Any:
+        voters = Voters(clip, self.frame_power)
+        rows, weights = voters.weights(self.weight_power, self.top_db, clicks=self.counts_clicks)
+        ballot: Ballot | SourceBallot
+        if self.judge_of is None:
+            ballot = Ballot(FrameJudge(self.estimator), voters, rows, weights)
+        else:
+            classifier = steps_of(self.estimator)[-1]
+            n_bins = heard_bins(voters, classifier, knows_resampled=self.knows_resampled)
+            ballot = SourceBallot(self.judge_of(n_bins), voters, rows, weights)
+        return getattr(ballot, self.question)()

@@ -32,11 +32,12 @@ from ...utils import (
 )
 from .._input import check_frames_per_clip, map_clips, select, tag_clip_input, typical_duration
 from .._scores import Listening, ScoreStream
-from ._ballot import Ballot, SourceBallot, Verdict
-from ._bandwidth import bins_at_rate, heard_bins
-from ._judge import FrameJudge, Lesson, SourceJudge, scores_sources
+from ._ballot import Poll
+from ._bandwidth import bins_at_rate
+from ._judge import FrameJudge, Lesson, SourceJudge, excess_of, scores_sources
+from ._self_test import SelfTest, conclude, familiarity_findings, finding, postpone
 from ._stream import ProbabilityStream, ShareStream, VoteStream
-from ._training import Draw, HeldOut, Plan, TrainingFrames, draw, with_drift
+from ._training import Draw, Plan, TrainingFrames, draw
 from ._voters import Voters, first_origin
 
 
@@ -56,9 +57,11 @@ class ClipClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     ``weight_power=0, top_db=None`` gives the plain sum. Silence never counts, and a silent clip
     scores every class equally. Clicks do not count either, unless some class is made of them.
 
-    Around `SparseSourceClassifier`, `fit` also tests itself on held-out recordings, or on held-out
+    Around `SparseSourceClassifier`, it also tests itself on held-out recordings, or on held-out
     time where a class has only one. That calibrates the probabilities, and tells `classify` and
-    `segment` what is unknown. Audio of a lower rate than the model's is scored on its own band.
+    `segment` what is unknown. The test runs when its results are first needed or the model is
+    saved, and the training frames are kept until then. So `predict` alone seldom pays for it.
+    Audio of a lower rate than the model's is scored on its own band.
 
     Parameters
     ----------
@@ -150,12 +153,12 @@ class ClipClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     counts_clicks_: bool
     resampled_: bool
     mean_weights_: Annotated[np.ndarray | None, "classes"]
-    known_scores_: Annotated[np.ndarray | None, "tested"]
-    known_windows_: Annotated[np.ndarray | None, "windows frames"]
-    usual_fits_: Annotated[np.ndarray | None, "classes 2"]
-    fit_spreads_: Annotated[np.ndarray | None, "classes 2"]
-    sharpness_: float | None
-    tested_rule_: str | None
+    known_scores_: Annotated[np.ndarray | None, "tested"] = finding()
+    known_windows_: Annotated[np.ndarray | None, "windows frames"] = finding()
+    usual_fits_: Annotated[np.ndarray | None, "classes 2"] = finding()
+    fit_spreads_: Annotated[np.ndarray | None, "classes 2"] = finding()
+    sharpness_: float | None = finding()
+    tested_rule_: str | None = finding()
 
     def __init__(
         self,
@@ -233,20 +236,11 @@ class ClipClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         self.mean_weights_ = means / means.mean() if np.ptp(means) > 1e-9 * means.max() else None
         self.resampled_ = training.resampled
         self.counts_clicks_, self.n_frames_ = training.has_clicks, training.n_counted
-
-        def learn(rows: np.ndarray) -> Any:
-            return make_pipeline(*map(clone, steps_of(estimator))).fit(frames[rows], y[rows])
-
-        self.known_scores_ = self.known_windows_ = self.usual_fits_ = self.fit_spreads_ = None
-        self.sharpness_ = self.tested_rule_ = None
-        if (held := training.hold_out(rows, learn)) is not None:
-            found = Calibration.of_fits(held.fits.mean(axis=1), held.labels, len(classes))
-            scorer = SourceJudge(estimator).scorer
-            found = found.sharpened(
-                scorer.comparable(held.means(held.scores)), held.of_units(held.labels)
-            )
-            self.sharpness_, self.tested_rule_ = found.sharpness, scorer.name
-            self._note_familiarity(found, held)
+        test = None
+        if scores_sources(estimator):
+            unfitted = make_pipeline(*map(clone, steps_of(estimator)))
+            test = SelfTest(training, rows, classes, unfitted, SourceJudge(estimator).scorer)
+        postpone(self, test)
         return self
 
     @merged_warnings()
@@ -296,7 +290,7 @@ class ClipClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             if held is not None:
                 fits, labels = held.fits.mean(axis=1), np.searchsorted(classes, given)[held.labels]
             found = lesson.calibration.extended(old, fits, labels, len(classes))
-            self._note_familiarity(found, held)
+            vars(self).update(familiarity_findings(found, held, self))
         return self
 
     def _training_frames(
@@ -308,19 +302,6 @@ class ClipClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         training = TrainingFrames(draws, plan, labels)
         check_classes_sound(classes, training.labels)
         return training
-
-    def _note_familiarity(self, calibration: Calibration, held: HeldOut | None) -> None:
-        self.usual_fits_, self.fit_spreads_ = calibration.usual, calibration.spreads
-        if held is not None:
-            windows = calibration.familiarity(held.best, held.fits)
-            scores = held.means(windows)
-            scores = np.where(held.of_units(held.by_time), with_drift(scores), scores)
-            if self.known_windows_ is not None and self.known_scores_ is not None:
-                windows, scores = (
-                    np.r_[self.known_windows_, windows],
-                    np.r_[self.known_scores_, scores],
-                )
-            self.known_windows_, self.known_scores_ = windows, np.sort(scores)
 
     def predict(self, X: Sequence[Any]) -> np.ndarray:
         """Label each clip with the class that has the largest score.
@@ -336,7 +317,7 @@ class ClipClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             The labels. Ties, as in silence, go to the first class.
         """
         check_is_fitted(self, "classes_")
-        return self.classes_[self._map(self._winner, check_frames_per_clip(X, self))]
+        return self.classes_[self._poll("winner", X, calibrated=False)]
 
     def source_scores(self, X: Sequence[Any]) -> np.ndarray:
         """Return the weighted mean of each clip's frame scores.
@@ -352,7 +333,7 @@ class ClipClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             The scores, shifted by any class weights, and all 0 for a silent clip.
         """
         check_is_fitted(self, "classes_")
-        return np.array(self._map(self._scores, check_frames_per_clip(X, self)))
+        return np.array(self._poll("scores", X, calibrated=False))
 
     def decision_function(self, X: Sequence[Any]) -> np.ndarray:
         """Score the clips in scikit-learn's convention.
@@ -414,7 +395,7 @@ class ClipClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         :meta private:
         """
         check_is_fitted(self, "classes_")
-        verdicts = self._map(self._verdict, check_frames_per_clip(X, self))
+        verdicts = self._poll("verdict", X, calibrated=True)
         winners, probabilities, familiarity, sounding = map(np.array, zip(*verdicts, strict=True))
         return Judgement(
             winners,
@@ -436,7 +417,7 @@ class ClipClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         if not _has_sources(self):
             return ProbabilityStream(FrameJudge(self.estimator_), listening)
         n_bins = bins_at_rate(transformer, listening.source_sr, knows_resampled=self.resampled_)
-        judge = self._source_judge(n_bins)
+        judge = self._source_judge(calibrated=True)(n_bins)
         if listening.overlapping and transformer.frame_kind == "spectrum" and not self._obstacle():
             return ShareStream(judge, self.known_windows_, listening)
         return VoteStream(judge, self.known_windows_, listening)
@@ -478,32 +459,26 @@ class ClipClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         label = progress if self.verbose else None
         return list(map_clips(function, clips, *columns, n_jobs=self.n_jobs, progress=label))
 
-    def _ballot(self, clip: Sequence[Any]) -> Ballot | SourceBallot:
-        voters = Voters(clip, self.frame_power_)
-        rows, weights = voters.weights(self.weight_power, self.top_db, clicks=self.counts_clicks_)
-        if not _has_sources(self):
-            return Ballot(FrameJudge(self.estimator_), voters, rows, weights)
-        n_bins = heard_bins(voters, steps_of(self.estimator_)[-1], knows_resampled=self.resampled_)
-        return SourceBallot(self._source_judge(n_bins), voters, rows, weights)
+    def _poll(self, question: str, X: Sequence[Any], *, calibrated: bool) -> list[Any]:
+        """Call a method of each clip's ballot."""
+        clips = check_frames_per_clip(X, self)
+        judge = self._source_judge(calibrated=calibrated) if _has_sources(self) else None
+        settings = self.frame_power_, self.weight_power, self.top_db, self.counts_clicks_
+        return self._map(Poll(self.estimator_, judge, *settings, self.resampled_, question), clips)
 
-    def _scores(self, clip: Sequence[Any]) -> np.ndarray:
-        return self._ballot(clip).scores()
-
-    def _winner(self, clip: Sequence[Any]) -> int:
-        return self._ballot(clip).winner()
-
-    def _verdict(self, clip: Sequence[Any]) -> Verdict:
-        return self._ballot(clip).verdict()
-
-    def _source_judge(self, n_bins: int | None) -> SourceJudge:
+    def _source_judge(self, *, calibrated: bool) -> Callable[[int | None], SourceJudge]:
+        """Return the judge for a number of bins. Scores need the lesson only to weigh classes."""
         weights = class_weights(self.class_weight, self.classes_)
         weights = weights * class_weights(steps_of(self.estimator_)[-1].class_weight, self.classes_)
         if self.mean_weights_ is not None:
             weights *= self.mean_weights_
-        lesson = self._lesson
-        if self.class_weight == "balanced" and lesson is not None and self.n_frames_ is not None:
-            weights *= lesson.balancing_weights(self.n_frames_)
-        return SourceJudge(self.estimator_, lesson, weights, n_bins)
+        excess = np.zeros(len(weights))
+        if self.class_weight == "balanced" and self.n_frames_ is not None:
+            excess = excess_of(self.n_frames_)
+        lesson = self._lesson if calibrated or np.ptp(weights) or excess.any() else None
+        if lesson is not None:
+            weights *= lesson.balancing_weights(excess)
+        return partial(SourceJudge, self.estimator_, lesson, weights)
 
     @property
     def _lesson(self) -> Lesson | None:
@@ -521,6 +496,10 @@ class ClipClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         return (
             state | {"counts_clicks_": True, "resampled_": True} if "classes_" in state else state
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        conclude(self)
+        return dict(super().__getstate__())
 
     def __sklearn_tags__(self) -> Tags:
         return tag_clip_input(super().__sklearn_tags__())

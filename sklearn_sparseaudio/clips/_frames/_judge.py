@@ -19,17 +19,21 @@ class Lesson(NamedTuple):
     rule: str
     calibration: Calibration
 
-    def balancing_weights(self, n_frames: np.ndarray) -> np.ndarray:
+    def balancing_weights(self, excess: np.ndarray) -> np.ndarray:
         """Return class weights that undo what more audio adds to a class's scores.
 
         The closest of its atoms gets closer with the logarithm of what they were picked from, on
         the scale by which the class's fit varies.
         """
         if self.rule in ("nnz", "sw"):
-            return np.ones(len(n_frames))
-        excess = np.maximum(np.log(n_frames / n_frames.min() / _EVEN_RATIO), 0)
+            return np.ones(len(excess))
         leads = _LEAD * self.calibration.spreads[:, 0] * excess
         return np.exp(-self.calibration.sharpness * leads)
+
+
+def excess_of(n_frames: np.ndarray) -> np.ndarray:
+    """Return the logarithm of how much more audio each class has than needs no balancing."""
+    return np.maximum(np.log(n_frames / n_frames.min() / _EVEN_RATIO), 0)
 
 
 class FrameJudge:
