@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import nnls
 from scipy.special import kl_div
 
 from sklearn_sparseaudio import ASNACoder
 from sklearn_sparseaudio._kernels.bounds import DivergenceBounds, ResidualBounds
-from sklearn_sparseaudio.classification._decision import MovingSum, leading_sums
+from sklearn_sparseaudio.classification._decision import MovingSum, WeightedSum, leading_sums
 from sklearn_sparseaudio.classification._distortion import DistortionRule
 
 
@@ -34,14 +34,29 @@ def problems(draw):
     return classes, sums + rows(12) * np.tile([0, 0.1, 1, 100], 3)[:, np.newaxis]
 
 
+def rule_of(classes, kl, **params):
+    owners = np.repeat(range(len(classes)), [len(atoms) for atoms in classes])
+    return DistortionRule(ASNACoder(**params).adopt(np.vstack(classes)), owners, kl=kl)
+
+
+def score_of(X, atoms, kl, **params):
+    models = ASNACoder(atoms, **params).fit_transform(X) @ atoms
+    if kl:
+        shares = kl_div(X, np.maximum(models, 1e-12 * X)).sum(axis=1) / X.sum(axis=1)
+    else:
+        shares = ((X - models) ** 2).sum(axis=1) / (X**2).sum(axis=1)
+    return -10 * np.log10(np.maximum(shares, 1e-10))
+
+
 @settings(max_examples=30)
-@given(problems(), st.sampled_from([1, 1e10]))
+@given(problems(), st.sampled_from([None, 1, 1e10]))
 def test_no_code_beats_the_bounds(problem, reach):
     classes, X = problem
-    residuals, divergences = ResidualBounds(classes)(X, reach), DivergenceBounds(classes)(X, reach)
+    bounds, divergences = ResidualBounds(classes), DivergenceBounds(classes)(X)
+    residuals = np.maximum(bounds(X, reach), bounds.rough(X))
     for c, atoms in enumerate(classes):
         least = [nnls(atoms.T, y, maxiter=10_000)[1] ** 2 / (y @ y) for y in X]
-        assert (residuals[:, c] <= least).all()
+        assert (np.maximum(residuals[:, c], bounds.tight(X, c)) <= least).all()
         models = ASNACoder(atoms).fit_transform(X) @ atoms
         assert (
             divergences[:, c] <= kl_div(X, np.maximum(models, 1e-12 * X)).sum(1) / X.sum(1)
@@ -49,38 +64,44 @@ def test_no_code_beats_the_bounds(problem, reach):
 
 
 @settings(max_examples=30)
-@given(problems(), st.sampled_from([1e-6, 1e-3]))
-def test_frames_left_out_as_sure_are_under_their_ceilings(problem, tol):
-    (atoms, *_), X = problem
-    coder = ASNACoder(atoms, tol=tol).fit(X)
-    codes = coder.transform(X)
-    errors = ((X - codes @ atoms) ** 2).sum(axis=1) / (X**2).sum(axis=1)
-    rows, doubtful = coder.encode_doubtful(X, errors)
-    assert_array_equal(rows, range(len(X)))
-    assert_array_equal(doubtful, codes)
+@given(problems(), st.sampled_from([1e-6, 1e-3]), st.booleans(), st.sampled_from([0, 0.1, 3]))
+def test_early_stops_enclose_the_scores_of_finished_codes(problem, tol, kl, lead):
+    classes, X = problem
+    rule = rule_of(classes, kl, tol=tol)
+    scores = np.array([score_of(X, atoms, kl, tol=tol) for atoms in classes]).ravel()
+    owners, rows = np.divmod(np.arange(len(scores)), len(X))
+    exact = rule.pair_scores(X, rows, owners)
+    assert_allclose(10 ** (-exact / 10), 10 ** (-scores / 10), atol=1e-9, rtol=1e-6)
+    for wins, loses, hasty in [(-lead, -np.inf, 0), (np.inf, lead, 0), (np.inf, -lead, 1)]:
+        least, most = rule.pair_ranges(X, rows, owners, exact + wins, exact + loses, hasty)
+        assert ((least <= exact) & (exact <= most)).all()
+        assert hasty or ((least == most) | (least > exact + wins) | (most < exact + loses)).all()
 
 
 @settings(max_examples=30)
 @given(problems(), st.booleans(), st.booleans())
 def test_winners_are_those_of_all_scores(problem, kl, twins):
     classes, X = problem
-    classes = classes + classes[:1] * twins
-    owners = np.repeat(range(len(classes)), [len(atoms) for atoms in classes])
-    rule = DistortionRule(ASNACoder(np.vstack(classes)).fit(X), owners, kl=kl)
+    rule = rule_of(classes + classes[:1] * twins, kl)
     X = np.vstack([X, 0 * X[:1]])
     scores = rule.scores(X)
     winners = leading_sums(rule, MovingSum(1), X, margin=None).argmax(axis=1)
     assert_array_equal(winners, scores.argmax(axis=1))
     close = scores >= scores.max(axis=1, keepdims=True) - 1
     assert_array_equal(leading_sums(rule, MovingSum(1), X, margin=1.0)[close], scores[close])
+    for sums in MovingSum(3), WeightedSum(np.linspace(0, 1, len(X))):
+        found, expected = leading_sums(rule, sums, X, margin=None), sums.sums(scores)
+        winning = expected[range(len(found)), found.argmax(axis=1)]
+        assert_allclose(winning, expected.max(axis=1), rtol=0, atol=1e-9)
 
 
+@pytest.mark.parametrize(("kl", "wins", "loses"), [(False, -5, -99), (True, -1, -99), (True, 99, 1)])
 @pytest.mark.parametrize(("params", "stops"), [({}, True), ({"alpha": 0.1}, False)])
-def test_clear_leads_are_proved_before_the_optimum(spectra, params, stops):
-    X, coder = spectra.X_test, ASNACoder(spectra.X, **params).fit(spectra.X)
-    errors = ((X - coder.transform(X) @ spectra.X) ** 2).sum(axis=1) / (X**2).sum(axis=1)
-    rows, _ = coder.encode_doubtful(X, 3 * errors)
-    assert (len(rows) < len(X) / 2) == stops
+def test_clear_leads_are_proved_before_the_optimum(spectra, kl, wins, loses, params, stops):
+    X, rule = spectra.X_test, rule_of([spectra.X], kl, **params)
+    scores, rows = rule.scores(X)[:, 0], np.arange(len(X))
+    least, most = rule.pair_ranges(X, rows, 0 * rows, scores + wins, scores + loses, False)
+    assert (np.mean(least < most) > 0.5) == stops
 
 
 @pytest.mark.parametrize("kl", [False, True])

@@ -174,15 +174,15 @@ def test_pruning_is_exact_and_effective_on_the_real_sources(sources12, monkeypat
     X, y = sources12
     fitted = classifier(100).fit(X[::2], y[::2])
     expected = fitted.classes_[fitted.source_scores(X).argmax(axis=1)]
-    solve, solved = DistortionRule.class_scores, []
+    solve, solved = DistortionRule.pair_ranges, []
 
-    def counting(rule, k, frames):
-        solved.append(len(frames))
-        return solve(rule, k, frames)
+    def counting(rule, frames, rows, *others):
+        solved.append(len(rows))
+        return solve(rule, frames, rows, *others)
 
-    monkeypatch.setattr(DistortionRule, "class_scores", counting)
+    monkeypatch.setattr(DistortionRule, "pair_ranges", counting)
     assert_array_equal(fitted.predict(X), expected)
-    assert sum(solved) < 1.2 * len(X)
+    assert len(X) <= sum(solved) < 1.2 * len(X)
 
 
 def test_the_fitted_coder_works_alone(spectra):

@@ -13,7 +13,7 @@ from . import qp
 from .jit import leaf, leaf_kernel, per_thread, plain, spliced
 from .linalg import argmax, combine_rows, whole_vectors
 from .simd import aligned_zeros, lanes, load, padded, padded_rows, splat, square_root, store, total
-from .sketch import LEVELS, Sketch, empty_sketch, product_error, products, round_row, sketch_of
+from .sketch import LEVELS, Sketch, empty_sketch, product_error, products, round_row, round_rows
 
 _BATCH = 16
 _RUN = padded(1)
@@ -22,6 +22,8 @@ _ACCURACY = 1e-4  # Gradients below this are left: the bound is then looser but 
 _GREEDY_STEPS = 10
 _TAIL = 0.05  # The length of the part of a unit atom that products may leave out.
 _SHORTFALL = 1.6  # A KL code usually leaves less than this times the least-squares residual.
+_LEAD = 1.15  # Rivals this far behind the closest one seldom need to be solved.
+_ROUGH_REACH = 1.3  # The class that wins a sum is seldom further behind in an average frame.
 
 
 class _Batch(NamedTuple):
@@ -43,10 +45,13 @@ def _batch(n_atoms: int, width: int) -> _Batch:
     )
 
 
-def _shapes(classes: list[np.ndarray]) -> list[np.ndarray]:
+def _shapes(atoms: np.ndarray) -> np.ndarray:
     """Scale atoms to sum to 1. A flat atom replaces one of zeros, which only loosens a bound."""
-    filled = [np.where(a.any(axis=1, keepdims=True), a, 1).astype(np.float64) for a in classes]
-    return [atoms / atoms.sum(axis=1, keepdims=True) for atoms in filled]
+    shapes = atoms.astype(np.float64)
+    sums = shapes.sum(axis=1)
+    shapes[sums == 0], sums[sums == 0] = 1, shapes.shape[1]
+    shapes /= sums[:, np.newaxis]
+    return shapes
 
 
 @leaf
@@ -82,16 +87,18 @@ class DivergenceBounds(_Bounds):
     """
 
     def __init__(self, classes: list[np.ndarray]) -> None:
-        shapes = _shapes(classes)
-        # The floors here and on the maximum keep t under 1e12, where the divergence is capped.
-        means = np.maximum([atoms.mean(axis=0) for atoms in shapes], 1e-12)
-        rows = [atoms / np.sqrt(mean) for atoms, mean in zip(shapes, means, strict=True)]
-        self._atoms = sketch_of(padded_rows(np.vstack(rows), np.float32))
-        self._log_means = padded_rows(np.log(means), np.float32)
-        self._edges = np.cumsum([0, *map(len, classes)])
+        self._edges, n_bins = np.cumsum([0, *map(len, classes)]), classes[0].shape[1]
+        self._atoms = empty_sketch(self._edges[-1], padded(n_bins), np.float32)
+        self._log_means = aligned_zeros((len(classes), padded(n_bins)), np.float32)
+        for c, atoms in enumerate(map(_shapes, classes)):
+            # The floors here and on the maximum keep t under 1e12, where the divergence is capped.
+            mean = np.maximum(atoms.mean(axis=0), 1e-12)
+            atoms *= mean**-0.5
+            round_rows(padded_rows(atoms, np.float32), self._atoms, self._edges[c])
+            self._log_means[c, :n_bins] = np.log(mean)
 
-    def __call__(self, frames: np.ndarray, reach: float) -> np.ndarray:
-        """Return frames x classes. All are as tight as they can be, whatever the `reach`."""
+    def __call__(self, frames: np.ndarray) -> np.ndarray:
+        """Return frames x classes."""
         width = self._log_means.shape[1]
         y = np.empty((len(frames), width), np.float32)
         out = np.empty((len(frames), len(self._log_means)))
@@ -151,13 +158,22 @@ class _Fit(NamedTuple):
     spare: np.ndarray
     origin: np.ndarray
     used: np.ndarray
+    done: np.ndarray  # For each class, whether its bound is tight.
     tableau: qp.Tableau
 
 
 @per_thread
-def _fit(width: int) -> _Fit:
-    rows = aligned_zeros((5, width), np.float32)
-    return _Fit(*rows, np.empty(width, np.int64), qp.tableau(width, np.float32))  # type: ignore[call-arg]
+def _fit(width: int, n_classes: int) -> _Fit:
+    rows, used = aligned_zeros((5, width), np.float32), np.empty(width, np.int64)
+    return _Fit(*rows, used, np.zeros(n_classes, bool), qp.tableau(width, np.float32))  # type: ignore[call-arg]
+
+
+class _Effort(NamedTuple):
+    """Which bounds are worth more work."""
+
+    reach: float  # Those that may be within this factor of a frame's least distortion,
+    lead: float  # and within this one of the least bound of the leader's rivals.
+    tight: bool  # Whether that work includes least squares.
 
 
 class ResidualBounds(_Bounds):
@@ -171,34 +187,58 @@ class ResidualBounds(_Bounds):
     """
 
     def __init__(self, classes: list[np.ndarray]) -> None:
-        units = [a / np.linalg.norm(a, axis=1, keepdims=True) for a in _shapes(classes)]
-        edges, width = np.cumsum([0, *map(len, units)]), padded(max(map(len, units)))
+        edges, width = np.cumsum([0, *map(len, classes)]), padded(max(map(len, classes)))
+        sketch = empty_sketch(edges[-1], padded(classes[0].shape[1]), np.float32)
         grams = aligned_zeros((edges[-1], width), np.float32)
-        along, per_along = aligned_zeros((2, len(units), width), np.float32)
-        extents = np.empty(len(units), np.int64)
-        for c, atoms in enumerate(units):
-            tails = np.cumsum(atoms[:, ::-1] ** 2, axis=1).max(axis=0)
-            extents[c] = padded(int(np.count_nonzero(tails > _TAIL**2)))
-            n, axis = len(atoms), atoms.sum(axis=0)
-            grams[edges[c] : edges[c + 1], :n] = atoms @ atoms.T
-            along[c, :n] = atoms @ axis / np.linalg.norm(axis)
+        along, per_along = aligned_zeros((2, len(classes), width), np.float32)
+        extents = np.empty(len(classes), np.int64)
+        for c, atoms in enumerate(map(_shapes, classes)):
+            atoms *= np.vecdot(atoms, atoms)[:, np.newaxis] ** -0.5
+            n, gram, rows = len(atoms), atoms @ atoms.T, padded_rows(atoms, np.float32)
+            round_rows(rows, sketch, edges[c])
+            runs = rows.reshape(n, -1, _RUN)
+            tails = np.cumsum(np.einsum("ijk,ijk->ij", runs, runs)[:, ::-1], axis=1).max(axis=0)
+            extents[c] = _RUN * np.count_nonzero(tails > _TAIL**2)
+            grams[edges[c] : edges[c + 1], :n] = gram
+            along[c, :n] = gram.sum(axis=1) / math.sqrt(gram.sum())
             per_along[c, :n] = 1 / along[c, :n]
-        sketch = sketch_of(padded_rows(np.vstack(units), np.float32))
         self._cones = _Cones(sketch, edges, extents, grams, along, per_along)
 
-    def __call__(self, frames: np.ndarray, reach: float) -> np.ndarray:
-        """Return frames x classes. Bounds well over `reach` times a frame's least may be loose."""
-        cones = self._cones
-        out = np.empty((len(frames), len(cones.along)))
+    def __call__(self, frames: np.ndarray, reach: float | None) -> np.ndarray:
+        """Return frames x classes. Bounds well over `reach` times a frame's least may be loose.
+
+        With a reach of None, so may those that are well over its second least.
+        """
+        effort = _Effort(reach or 1.0, _LEAD if reach is None else np.inf, True)
+        return self._bound(frames, effort, 0, len(self._cones.along))
+
+    def rough(self, frames: np.ndarray) -> np.ndarray:
+        """Return frames x classes, from greedy steps alone."""
+        return self._bound(frames, _Effort(_ROUGH_REACH, np.inf, False), 0, len(self._cones.along))
+
+    def tight(self, frames: np.ndarray, c: int) -> np.ndarray:
+        """Return the best bounds for one class."""
+        return self._bound(frames, _Effort(np.inf, np.inf, True), c, c + 1)[:, 0]
+
+    def _bound(self, frames: np.ndarray, effort: _Effort, first: int, end: int) -> np.ndarray:
+        cones, out = self._cones, np.empty((len(frames), end - first))
         batch = _batch(len(cones.grams), cones.atoms.values.shape[1])
-        _bound_residuals(plain(frames), cones, reach, batch, _fit(cones.grams.shape[1]), out)
+        fit = _fit(cones.grams.shape[1], len(cones.along))
+        _bound_residuals(plain(frames), cones, first, effort, batch, fit, out)
         return out
 
 
 @leaf_kernel
 def _bound_residuals(
-    frames: np.ndarray, cones: _Cones, reach: float, batch: _Batch, fit: _Fit, out: np.ndarray
+    frames: np.ndarray,
+    cones: _Cones,
+    first_class: int,
+    effort: _Effort,
+    batch: _Batch,
+    fit: _Fit,
+    out: np.ndarray,
 ) -> None:
+    """Fill `out`, whose columns are the classes from the given one on."""
     for first in range(0, len(frames), _BATCH):
         count = min(_BATCH, len(frames) - first)
         for i in range(count):
@@ -206,11 +246,12 @@ def _bound_residuals(
             round_row(batch.row, batch.sketch, i)
             _measure_tails(batch.row, 1 / (LEVELS * batch.sketch.steps[i]), batch.tails[i])
             batch.sketch.steps[i] = 1 / LEVELS  # Now it has unit length.
-        for c, extent in enumerate(cones.extents):
-            start, stop = cones.edges[c], cones.edges[c + 1]
+        for c in range(first_class, first_class + out.shape[1]):
+            start, stop, extent = cones.edges[c], cones.edges[c + 1], cones.extents[c]
             products(batch.sketch, count, cones.atoms, start, stop, extent, batch.products)
         for i in range(count):
-            _bound_classes(cones, batch.products[i], batch.tails[i], reach, fit, out[first + i])
+            estimates, tails = batch.products[i], batch.tails[i]
+            _bound_classes(cones, first_class, estimates, tails, effort, fit, out[first + i])
 
 
 @leaf
@@ -225,33 +266,44 @@ def _measure_tails(row: np.ndarray, scale: float, tails: np.ndarray) -> None:
 @spliced
 def _bound_classes(
     cones: _Cones,
+    first: int,
     estimates: np.ndarray,
     tails: np.ndarray,
-    reach: float,
+    effort: _Effort,
     fit: _Fit,
     out: np.ndarray,
 ) -> None:
     """Bound a frame's residuals, starting with the class of the nearest atom."""
-    nearest, leader = argmax(estimates, len(estimates)), 0
-    while leader < len(out) - 1 and cones.edges[leader + 1] <= nearest:
+    n, leader = len(out), 0
+    nearest = argmax(estimates, cones.edges[-1]) if n > 1 else 0
+    while leader < n - 1 and cones.edges[first + leader + 1] <= nearest:
         leader += 1
-    # The leader's exact bound matters only if another class comes near it.
-    enough = least = np.inf
-    for turn in range(len(out) + 1):
-        c = (leader + turn) % len(out)
-        if turn == len(out) and least >= enough:
+    enough = np.inf
+    for turn in range(n):
+        i = (leader + turn) % n
+        out[i] = 0.0
+        if turn == 0 or enough <= 1 or not effort.tight:  # Or else no bound can be enough.
+            _take_products(cones, first + i, estimates, tails, fit)
+            out[i], residual = _descend(cones, first + i, enough, fit)
+            enough = min(enough, effort.reach * _SHORTFALL * max(residual, _ACCURACY))
+
+    # Tighten the least first. The leader's bound comes last, and matters only
+    # if another class comes near it.
+    least = np.inf if n > 1 else 0.0
+    while effort.tight:
+        i, lowest = leader, min(enough, effort.lead * max(least, _ACCURACY))
+        for other in range(n):
+            if other != leader and not fit.done[other] and out[other] < lowest:
+                i, lowest = other, out[other]
+        if i == leader and not (least * _SHORTFALL < enough and out[i] < enough):
             break
-        _take_products(cones, c, estimates, tails, fit)
-        if turn > 0 and enough > 1:  # No bound can be enough.
-            out[c] = 0.0
-        elif turn < len(out):
-            out[c], residual = _descend(cones, c, enough, fit)
-            enough = min(enough, reach * _SHORTFALL * max(residual, _ACCURACY))
-        if turn > 0 and out[c] < enough:
-            out[c] = max(out[c], _least_squares(cones, c, fit))
-            least = min(least, out[c] * _SHORTFALL)
-    for c in range(len(out)):
-        out[c] -= _ROUNDING
+        _take_products(cones, first + i, estimates, tails, fit)
+        out[i], fit.done[i] = max(out[i], _least_squares(cones, first + i, fit)), True
+        least = min(least, out[i])
+        if i == leader:
+            break
+    for i in range(n):
+        out[i], fit.done[i] = out[i] - _ROUNDING, False
 
 
 @leaf

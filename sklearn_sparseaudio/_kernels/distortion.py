@@ -9,43 +9,52 @@ from .linalg import four
 
 
 def relative_distortion(
-    frames: np.ndarray, codes: np.ndarray, atoms: np.ndarray, *, kl: bool
+    frames: np.ndarray,
+    rows: np.ndarray,
+    codes: np.ndarray,
+    atoms: np.ndarray,
+    firsts: np.ndarray,
+    *,
+    kl: bool,
 ) -> np.ndarray:
-    """Return ``|y - v|**2 / |y|**2``, or ``KL(y || v) / sum(y)``, for ``v = code @ atoms``.
+    """Return ``|y - v|**2 / |y|**2``, or ``KL(y || v) / sum(y)``, for each code.
 
-    Silence gives 1. Unlike a product in BLAS, a row's result does not depend on the other rows.
+    Code i is for ``y = frames[rows[i]]``, and v is its sum of the atoms from ``firsts[i]`` on.
+    Silence gives 1. Unlike a product in BLAS, a code's result does not depend on the others.
     """
-    out = np.empty(len(frames))
-    _distortion(plain(frames), plain(codes), plain(atoms), kl, out)
+    out = np.empty(len(codes))
+    _distortion(plain(frames), rows, plain(codes), plain(atoms), firsts, kl, out)
     return out
 
 
 @kernel
 def _distortion(
     frames: np.ndarray,
+    rows: np.ndarray,
     codes: np.ndarray,
     atoms: np.ndarray,
+    firsts: np.ndarray,
     kl: bool,
     out: np.ndarray,
 ) -> None:
     n_bins = frames.shape[1]
     model, used, weights = (
         np.empty(n_bins),
-        np.empty(len(atoms), np.int64),
-        np.empty(len(atoms) + 4),
+        np.empty(codes.shape[1], np.int64),
+        np.empty(codes.shape[1] + 4),
     )
-    for f in range(len(frames)):
-        mass = 0.0
+    for f in range(len(codes)):
+        frame, mass = frames[rows[f]], 0.0
         for b in range(n_bins):
-            mass += abs(frames[f, b])
+            mass += abs(frame[b])
             model[b] = 0.0
         if mass == 0:
             out[f] = 1.0
             continue
         scale = 1.0 / mass
         n = 0
-        for k in range(len(atoms)):
-            used[n], weights[n] = k, codes[f, k] * scale
+        for k in range(codes.shape[1]):
+            used[n], weights[n] = firsts[f] + k, codes[f, k] * scale
             n += codes[f, k] != 0
         for j in range(n, n + 4):
             weights[j] = 0.0
@@ -60,13 +69,13 @@ def _distortion(
         if kl:
             size = 1.0
             for b in range(n_bins):
-                y = frames[f, b] * scale
+                y = frame[b] * scale
                 error += model[b] - y
                 if y > 0:  # The floor keeps a bin that no atom covers from costing infinitely.
                     error -= y * math.log(max(model[b] / y, 1e-12))
         else:
             for b in range(n_bins):
-                y = frames[f, b] * scale
+                y = frame[b] * scale
                 error += (y - model[b]) * (y - model[b])
                 size += y * y
         out[f] = error / size

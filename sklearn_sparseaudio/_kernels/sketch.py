@@ -51,7 +51,7 @@ def empty_sketch(n_rows: int, width: int, dtype: type, values: type = np.int16) 
 def sketch_of(rows: np.ndarray) -> Sketch:
     """Round padded rows."""
     sketch = empty_sketch(*rows.shape, rows.dtype.type)  # type: ignore[call-arg]
-    _round_rows(rows, sketch)
+    round_rows(rows, sketch, 0)
     return sketch
 
 
@@ -130,9 +130,10 @@ def round_weights(weights: np.ndarray, peak: float, sketch: Sketch) -> None:
 
 
 @kernel
-def _round_rows(rows: np.ndarray, sketch: Sketch) -> None:
+def round_rows(rows: np.ndarray, sketch: Sketch, first: int) -> None:
+    """Make the sketch's rows from `first` on of padded rows."""
     for i in range(len(rows)):
-        round_row(rows[i], sketch, i)
+        round_row(rows[i], sketch, first + i)
 
 
 def multiply_pairs(builder: Any, a: Any, b: Any) -> Any:

@@ -6,10 +6,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ..coding import MAX_DB
 from ..utils import map_after_trial, map_rows
 from ._rules import DistortionRule, Rule
 
-_BATCHES_COPIED_AT_ONCE = 16
+_BLOCKS_COPIED_AT_ONCE = 16
 
 
 class Accumulation(Protocol):
@@ -84,53 +85,91 @@ def leading_sums(
     replaced by their true scores until they lead with those, and then no other can pass them.
 
     If `margin` is None, only the place of each row's largest is right. That is quicker, as a
-    frame's solve can stop once it is sure to win.
+    frame's solve can stop once it is sure to win or to lose.
     """
     if not (isinstance(rule, DistortionRule) and rule.has_bounds):
         return accumulation.sums(all_scores(rule, frames, n_jobs))
 
-    contest = margin is None and accumulation.by_frame and rule.n_classes > 1
-    margin = margin or 0.0
-    # In a sum, a class that one frame leaves far behind may still win.
-    bound = partial(rule.upper_bounds, margin=margin if accumulation.by_frame else np.inf)
-    blocks = map_rows(bound, frames, block_rows=rule.class_rows, n_jobs=n_jobs)
+    # In a sum, a class that one frame leaves far behind may still win, so no frame can tell which
+    # bounds have to be tight. They start rough, and are replaced in two stages.
+    rough = rule.has_rough_bounds and not accumulation.by_frame
+    bound = rule.rough_bounds if rough else partial(rule.upper_bounds, margin=margin)
+    blocks = map_rows(bound, frames, block_rows=rule.block_pairs, n_jobs=n_jobs)
     scores = np.concatenate([bounds for _, bounds in blocks])
-    unsolved = (frames.max(axis=1, keepdims=True) > 0).repeat(rule.n_classes, axis=1)
+    unsolved = frames.max(axis=1, keepdims=True) > 0
     scores *= unsolved  # Silence scores 0.
+    if margin is None and accumulation.by_frame:
+        return _contest(rule, frames, scores, np.flatnonzero(unsolved), n_jobs)
+
+    unsolved = unsolved.repeat(rule.n_classes, axis=1)
+    loose = unsolved.copy() if rough else None
     while True:
         sums = accumulation.sums(scores)
-        wanted = accumulation.sources(sums >= sums.max(axis=1, keepdims=True) - margin) & unsolved
+        leading = sums >= sums.max(axis=1, keepdims=True) - (margin or 0.0)
+        wanted = accumulation.sources(leading) & unsolved
         if not np.count_nonzero(wanted):
             return sums
-        unsolved ^= wanted
-        rivals = np.partition(scores, -2, axis=1)[:, -2] if contest else None
-        _solve(rule, frames, wanted, rivals, scores, n_jobs)
+        if loose is not None and (loose & wanted).any():
+            refine, wanted = rule.pair_bounds, loose & wanted
+            loose ^= wanted
+        else:
+            refine = rule.pair_scores
+            unsolved ^= wanted
+        classes, rows = np.divmod(wanted.T.ravel().nonzero()[0], len(frames))
+        scores[rows, classes] = _map_pairs(refine, rule, frames, n_jobs, rows, classes)
 
 
-def _solve(
+def _contest(
     rule: DistortionRule,
     frames: np.ndarray,
-    wanted: np.ndarray,
-    rivals: np.ndarray | None,
-    scores: np.ndarray,
+    upper: np.ndarray,
+    rows: np.ndarray,
     n_jobs: int | None,
-) -> None:
-    """Replace the wanted bounds by scores. One that is sure to beat its rival may stay a bound."""
-    batches = []
-    for k in np.logical_or.reduce(wanted).nonzero()[0].tolist():
-        pending = wanted[:, k].nonzero()[0]
-        starts = range(0, len(pending), rule.class_rows)
-        batches += [(k, pending[start : start + rule.class_rows]) for start in starts]
-    for first in range(0, len(batches), _BATCHES_COPIED_AT_ONCE):
-        some = batches[first : first + _BATCHES_COPIED_AT_ONCE]
-        jobs = [
-            (k, frames[rows]) if rivals is None else (k, frames[rows], rivals[rows])
-            for k, rows in some
+) -> np.ndarray:
+    """Lower the bounds of these frames until the largest of each is in the place of its best score.
+
+    A class is in the running while its upper bound reaches the best lower one. Each such class gets
+    a hasty solve, the likeliest first, and then if need be one that decides.
+    """
+    best, visits = np.full(len(frames), -np.inf), np.zeros(upper.shape, np.int8)
+    while True:
+        bounds, seen = upper[rows], visits[rows]
+        running = bounds >= best[rows, np.newaxis]
+        urgency = np.where(running & (seen < 2), bounds - 10 * MAX_DB * seen, -np.inf)
+        classes, places = urgency.argmax(axis=1), np.arange(len(rows))
+        undecided = (running.sum(axis=1) > 1) & (urgency[places, classes] > -np.inf)
+        if not undecided.any():
+            return upper
+        bounds[places, classes] = -np.inf
+        places = places[undecided][classes[undecided].argsort(kind="stable")]
+        rows, classes, rivals = rows[places], classes[places], bounds.max(axis=1)[places]
+        limits = rivals, best[rows], visits[rows, classes] == 0
+        least, most = _map_pairs(rule.pair_ranges, rule, frames, n_jobs, rows, classes, *limits)
+        upper[rows, classes] = np.minimum(most, upper[rows, classes])
+        best[rows] = np.maximum(least, best[rows])
+        visits[rows, classes] += 1 + (least == most)
+
+
+def _map_pairs(
+    function: Callable[..., np.ndarray],
+    rule: DistortionRule,
+    frames: np.ndarray,
+    n_jobs: int | None,
+    rows: np.ndarray,
+    *columns: np.ndarray,
+) -> np.ndarray:
+    """Return ``function(frames, rows, *columns)``, whose last axis is the pairs, from blocks."""
+    if len(rows) <= (size := rule.block_pairs):
+        return function(frames, rows, *columns)
+    blocks, results = [slice(i, i + size) for i in range(0, len(rows), size)], []
+    for first in range(0, len(blocks), _BLOCKS_COPIED_AT_ONCE):
+        jobs = [  # A worker is sent only its own frames.
+            (frames[rows[each]], np.arange(len(rows[each])), *(column[each] for column in columns))
+            for each in blocks[first : first + _BLOCKS_COPIED_AT_ONCE]
         ]
-        solve = partial(_call, rule.class_scores if rivals is None else rule.contested_scores)
-        columns = map_after_trial(solve, jobs[0], jobs[1:], len(jobs), n_jobs=n_jobs)
-        for (k, rows), column in zip(some, columns, strict=True):
-            scores[rows, k] = column if rivals is None else np.minimum(column, scores[rows, k])
+        call = partial(_call, function)
+        results.extend(map_after_trial(call, jobs[0], jobs[1:], len(jobs), n_jobs=n_jobs))
+    return np.concatenate(results, axis=-1)
 
 
 def _call(function: Callable[..., np.ndarray], arguments: tuple[Any, ...]) -> np.ndarray:

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.asna import UNFINISHED, WITHIN, Solver
+from .._kernels.asna import Pairs, Solver
+from .._kernels.asna_loop import SETTLED, UNFINISHED
 from ..utils import check_integer, check_real
 from ._base import BaseCoder, Solution
 
@@ -95,8 +96,9 @@ class ASNACoder(BaseCoder):
                 "IHTCoder for signed atoms, such as those of KEMDDictionary or FourierDictionary."
             )
 
-    def _solver(self) -> Solver:
-        return self._cached(self.alpha, lambda: Solver(self.components_, self.alpha))
+    def _solver(self, edges: tuple[int, ...] | None = None) -> Solver:
+        key = self.alpha, edges
+        return self._cached(key, lambda: Solver(self.components_, self.alpha, edges))
 
     def _solve(self, frames: np.ndarray, max_iter: int | None = None) -> Solution:
         codes, n_iter, outcomes = self._solver().solve(
@@ -104,14 +106,19 @@ class ASNACoder(BaseCoder):
         )
         return Solution(codes, int(n_iter.max()), int(np.count_nonzero(outcomes == UNFINISHED)))
 
-    def encode_doubtful(
-        self, frames: np.ndarray, ceilings: np.ndarray
+    def encode_pairs(
+        self, frames: np.ndarray, pairs: Pairs, edges: tuple[int, ...], *, kl: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        if self.max_iter < _AMPLE_ITER:  # The proof is about codes that reach `tol`.
-            return super().encode_doubtful(frames, ceilings)
-        codes, _, outcomes = self._solver().solve(
-            frames, self.tol, self.max_iter, ceilings=ceilings
+        """Code frames on the atoms between two of the `edges`, as each pair chooses.
+
+        Returns the codes, and which of them stopped early because their limits were met.
+
+        :meta private:
+        """
+        if self.max_iter < _AMPLE_ITER:  # The proofs are about codes that reach `tol`.
+            pairs = Pairs(pairs.rows, pairs.dictionaries)
+        codes, _, outcomes = self._solver(edges).solve(
+            frames, self.tol, self.max_iter, pairs, kl=kl
         )
-        self._report_unconverged(int(np.count_nonzero(outcomes == UNFINISHED)))
-        rows = (outcomes != WITHIN).nonzero()[0]
-        return rows, codes[rows]
+        self._report_unconverged(len(outcomes) - int(np.count_nonzero(outcomes)))
+        return codes, outcomes == SETTLED

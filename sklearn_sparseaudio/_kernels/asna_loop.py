@@ -1,0 +1,164 @@
+"""The active-set Newton algorithm for the Kullback-Leibler divergence.
+
+Frames are scaled to sum to 1, and the atoms A to cost 1 per unit of weight, which leaves:
+
+    minimise   f(x) = sum(x) - y @ log(v)   over x >= 0,   where v = x @ A            (1)
+    pull       -gradient = A @ (y / v) - 1 = A @ misfit - penalty,  misfit = y / v - 1  (2)
+    gap        f(x) - min(f) <= sum(x) - 1 + log(1 + max(pull))                        (3)
+    Hessian    H = A @ diag(dual / v) @ A.T                                            (4)
+
+Sums of the misfit stay small, and so lose little to rounding. `dual` is the Newton estimate of
+``y / v``. It starts at 1, which is Fisher scoring and safe far from the optimum, and ends as the
+exact Hessian.
+
+`_iterate` lists the steps. Only a few atoms can have a positive pull, so (2) is first estimated for
+all atoms in 16 bits, with a bound on the error that grows as the misfit moves on. It is computed
+exactly only where that bound leaves its sign in doubt.
+
+Several frames advance together, each in a *slot*, so that their estimates are one matrix product.
+No frame's arithmetic depends on the others.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from . import qp
+from .asna_limits import settles_divergence, settles_error
+from .asna_state import RANKED, Slot, Workspace
+from .asna_steps import (
+    MAX_CUTS,
+    STALE,
+    advance,
+    extend_hessian,
+    forget_hessian,
+    measure_pulls,
+    query,
+    rank_atoms,
+    search_line,
+    start,
+)
+from .asna_tables import Tables, tables_of
+from .jit import leaf_kernel, spliced
+from .simd import epsilon
+from .sketch import LEVELS, product_error, products
+
+UNFINISHED, CONVERGED, SETTLED = range(3)  # The outcomes for a frame.
+_ROUGH_ITER = 12  # A frame that needs more steps gets the best Hessians that 16 bits can hold.
+
+
+class Stop(NamedTuple):
+    """When a frame is finished."""
+
+    tol: float
+    max_iter: int
+    certify: bool  # Whether the gap after the last allowed step is wanted.
+    kl: bool  # Whether limits are on the divergence, or else on the squared error.
+
+
+class Block(NamedTuple):
+    """Scaled frames and their results."""
+
+    frames: np.ndarray
+    dictionaries: np.ndarray  # For each frame, a place in the stack.
+    skipped: np.ndarray
+    limited: np.ndarray  # Whether its limits count.
+    limits: np.ndarray
+    weights: np.ndarray
+    n_iter: np.ndarray
+    outcomes: np.ndarray
+
+
+@leaf_kernel
+def solve_block(
+    stack: Tables, edges: np.ndarray, block: Block, stop: Stop, work: Workspace
+) -> None:
+    """Solve each run of frames that have the same dictionary."""
+    first, chosen = 0, block.dictionaries
+    for end in range(1, len(chosen) + 1):
+        if end == len(chosen) or chosen[end] != chosen[first]:
+            _solve_run(tables_of(stack, edges, chosen[first]), block, first, end, stop, work)
+            first = end
+
+
+@spliced
+def _solve_run(
+    tables: Tables, block: Block, first: int, end: int, stop: Stop, work: Workspace
+) -> None:
+    """Pass the frames through the slots, each until it converges or gives up."""
+    slots, (n_atoms, width) = work.slots, tables.atoms.shape
+    n_slots = len(slots.progress)
+    for s in range(n_slots):
+        slots.progress[s].frame = -1
+    taken = first
+    while True:
+        for s in range(n_slots):
+            slot = Slot(
+                slots.progress[s],
+                slots.bins[s],
+                slots.members[s],
+                slots.x[s],
+                slots.hessian[s],
+                slots.estimates[s],
+            )
+            if slot.progress.frame >= 0 and _iterate(tables, block, stop, slot, work):
+                for j in range(slot.progress.count):
+                    block.weights[slot.progress.frame, slot.members[j]] = slot.x[j]
+                slot.progress.frame = -1
+            while slot.progress.frame < 0 and taken < end:
+                if (taken - first) % RANKED == 0:
+                    rank_atoms(tables, block.frames[taken : min(taken + RANKED, end)], work)
+                if not block.skipped[taken]:
+                    likelihood = work.likelihoods[(taken - first) % RANKED]
+                    start(tables, block.frames[taken], likelihood, slot, work.scratch)
+                    slot.progress.frame = taken
+                taken += 1
+
+        n_busy = 0
+        for s in range(n_slots):
+            if slots.progress[s].frame >= 0:
+                query(slots.bins[s], tables.balance, work.scratch.spectrum, work.queries, s)
+                length = LEVELS * work.queries.steps[s]
+                slots.progress[s].rounding = LEVELS * product_error(work.queries) * length
+                slots.progress[s].moved, n_busy = 0.0, s + 1
+        if n_busy == 0:
+            return
+        products(work.queries, n_busy, tables.balanced, 0, n_atoms, width, slots.estimates)
+
+
+@spliced
+def _iterate(tables: Tables, block: Block, stop: Stop, slot: Slot, work: Workspace) -> bool:
+    """Take steps while the slot's fresh estimates serve. Return whether its frame is finished."""
+    progress, scratch = slot.progress, work.scratch
+    f, fresh = progress.frame, True
+    y = block.frames[f]
+    while True:
+        gap = measure_pulls(tables, slot, scratch, fresh, stop.tol)
+        if gap == STALE:
+            return False
+        if gap <= stop.tol:
+            block.outcomes[f] = CONVERGED
+        elif block.limited[f] and (
+            settles_divergence(block.limits[f], y, slot, gap, stop.tol)
+            if stop.kl
+            else settles_error(block.limits[f], y, slot, tables.cover, gap, stop.tol)
+        ):
+            block.outcomes[f] = SETTLED
+        if block.outcomes[f] != UNFINISHED or block.n_iter[f] == stop.max_iter:
+            return True
+        block.n_iter[f] += 1
+        extend_hessian(tables, slot, work, block.n_iter[f] <= _ROUGH_ITER)
+
+        # Newton's step: the minimum of ``p @ H @ p / 2 - pull @ p`` over ``x + p >= 0``.
+        ridge = max(8 * epsilon(y), 1e-9) * 10.0**progress.damping
+        n, pulls, least = progress.count, scratch.pulls, stop.tol / 4
+        qp.minimize(slot.hessian, n, slot.x, pulls, least, ridge, work.tableau, scratch.target)
+        n_cuts = search_line(tables.atoms, y, slot, scratch)
+        if n_cuts == MAX_CUTS or (block.n_iter[f] == stop.max_iter and not stop.certify):
+            return True
+        # A poor step points to a singular Hessian. Enough damping turns the next ones towards the
+        # scaled gradient, which always descends.
+        progress.damping = min(max(progress.damping + (3 if n_cuts > 2 else -1), 0), 9)
+        if advance(y, scratch.spectrum, tables.balance, slot) or n == len(slot.members):
+            forget_hessian(slot, scratch.spectrum)
+        fresh = False

@@ -1,0 +1,102 @@
+"""Dictionaries, laid out for ASNA. Several may be stacked, such as one for each class."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .jit import kernel, leaf, leaf_kernel
+from .simd import (
+    aligned_empty,
+    aligned_zeros,
+    lanes,
+    load,
+    logarithm,
+    padded,
+    padded_rows,
+    splat,
+    store,
+)
+from .sketch import Sketch, empty_sketch, round_row
+
+
+class Tables(NamedTuple):
+    """Dictionaries in one precision. In a stack, `cover` and `balance` have a row for each."""
+
+    atoms: np.ndarray  # Padded rows, divided by their cost.
+    cover: np.ndarray  # The largest atom value in each bin.
+    penalty: np.ndarray  # The share of each atom's cost that is alpha.
+    balance: np.ndarray  # For each bin, a factor that moves from the atoms to the misfit.
+    balanced: Sketch  # Of ``atoms / balance``.
+    logs: Sketch  # Of ``log(atoms / cover)``.
+
+
+@kernel
+def measure_atoms(
+    atoms: np.ndarray, edges: np.ndarray, alpha: float, per_cost: np.ndarray, cover: np.ndarray
+) -> None:
+    """Write the inverse of each atom's cost, and raise `cover` to that of each dictionary."""
+    for d in range(len(cover)):
+        for k in range(edges[d], edges[d + 1]):
+            cost = alpha
+            for b in range(atoms.shape[1]):
+                cost += atoms[k, b]
+            scale = per_cost[k] = 1.0 / cost if cost > 0 else 0.0
+            for b in range(atoms.shape[1]):
+                cover[d, b] = max(cover[d, b], atoms[k, b] * scale)
+
+
+def stack_tables(
+    atoms: np.ndarray,
+    edges: np.ndarray,
+    alpha: float,
+    per_cost: np.ndarray,
+    cover: np.ndarray,
+    dtype: type,
+) -> Tables:
+    """Lay out the dictionaries between `edges`, given what `measure_atoms` found."""
+    n_atoms, width = len(atoms), padded(atoms.shape[1])
+    n_read = n_atoms + padded(1)  # A dictionary's last vector reaches past its end.
+    penalty: np.ndarray = np.ones(n_read, dtype)
+    penalty[:n_atoms] = np.where(per_cost > 0, alpha * per_cost, 1)
+    stack = Tables(
+        aligned_zeros((n_atoms, width), dtype),
+        padded_rows(cover, dtype),
+        penalty,
+        aligned_empty((len(cover), width), dtype),
+        *(empty_sketch(n_read, width, dtype) for _ in range(2)),
+    )
+    stack.balance[:] = np.maximum(np.sqrt(stack.cover), 1e-12)
+    _fill(atoms, edges, per_cost, stack, aligned_empty((2, width), dtype))
+    return stack
+
+
+@leaf_kernel
+def _fill(
+    atoms: np.ndarray, edges: np.ndarray, per_cost: np.ndarray, stack: Tables, spare: np.ndarray
+) -> None:
+    tiny = splat(spare, 1e-12)
+    for d in range(len(stack.cover)):
+        for k in range(edges[d], edges[d + 1]):
+            scale = per_cost[k]
+            for b in range(atoms.shape[1]):
+                stack.atoms[k, b] = atoms[k, b] * scale
+            for b in range(0, spare.shape[1], lanes(spare)):
+                atom = load(stack.atoms, (k, b))
+                store(spare, (0, b), atom / load(stack.balance, (d, b)))
+                store(spare, (1, b), logarithm((atom + tiny) / (load(stack.cover, (d, b)) + tiny)))
+            round_row(spare[0], stack.balanced, k)
+            round_row(spare[1], stack.logs, k)
+
+
+@leaf
+def tables_of(stack: Tables, edges: np.ndarray, d: int) -> Tables:
+    """Return one dictionary of a stack."""
+    first, balanced, logs = edges[d], stack.balanced, stack.logs
+    return Tables(
+        stack.atoms[first : edges[d + 1]],
+        stack.cover[d],
+        stack.penalty[first:],
+        stack.balance[d],
+        Sketch(balanced.values[first:], balanced.steps[first:]),
+        Sketch(logs.values[first:], logs.steps[first:]),
+    )
