@@ -348,7 +348,8 @@ def test_the_held_out_test_waits_to_be_needed_and_ignores_later_changes(monkeypa
     late.predict(TEST.clips), late.decision_function(TEST.clips)
     assert len(fits) == 3
     expected = early[1].known_scores_
-    assert len(fits) == 6 and len(expected) > 3
+    assert len(fits) == 6
+    assert len(expected) > 3
     late[1].estimator_.set_params(rule="kl", dictionary__n_atoms=2)
     for model in late, pickle.loads(pickle.dumps(saved)):
         assert_array_equal(model[1].known_scores_, expected)

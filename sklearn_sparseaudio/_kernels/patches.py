@@ -4,25 +4,11 @@ import math
 
 import numpy as np
 
+from .decibels import decibels
 from .jit import kernel, leaf
 from .simd import lanes, load, store
 
 _MOST_BOOST = 1e-5  # A band whose mean is below this share of the strongest is not raised further.
-_ROOT_HALF = int(np.float32(0.5**0.5).view(np.int32))
-_PER_OCTAVE, _PER_NEPER = np.float32(10 * math.log10(2)), np.float32(10 / math.log(10))
-
-
-@leaf
-def decibels(power: np.float32) -> np.float32:
-    """Return ``10 * log10(power)`` of a normal float32. Unlike the C library's, it vectorises."""
-    real, integer = np.float32, np.int32
-    bits = real(power).view(integer)
-    octaves = integer(bits - _ROOT_HALF) >> 23
-    rest = integer(bits - (octaves << 23)).view(real)  # Within a factor of sqrt(2) of 1.
-    s = (rest - real(1)) / (rest + real(1))
-    z = s * s
-    series = real(2) + z * (real(2 / 3) + z * (real(2 / 5) + z * real(2 / 7)))
-    return real(integer(octaves)) * _PER_OCTAVE + s * series * _PER_NEPER
 
 
 @kernel

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from .decibels import decibels
 from .jit import kernel
-from .patches import band_floors, copy_run, decibels, energy_of, patch_amplitudes
+from .patches import band_floors, copy_run, energy_of, patch_amplitudes
 from .pooling import accumulate, add_autocorrelation
 
 _FAINTEST = np.float32(1e-37)  # A power that float32 can work with.

@@ -1,6 +1,7 @@
 """From arrays of any type and layout to mono float32 samples."""
 
 import math
+from contextlib import nullcontext
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -39,7 +40,7 @@ def with_layout(samples: NDArray[Any], channel_axis: int | None) -> NDArray[Any]
 def as_floats(samples: NDArray[Any]) -> NDArray[np.float32]:
     """Copy samples to finite float32, with 8 to 32-bit PCM scaled to [-1, 1)."""
     dtype = samples.dtype
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore") if dtype.itemsize > 4 else nullcontext():
         floats = samples.astype(np.float32)
     if dtype.kind == "f":
         check_finite(floats)

@@ -1,6 +1,7 @@
 """The short-time Fourier transform and its inverse."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 import scipy.fft
@@ -12,9 +13,12 @@ from ._windower import window_view
 _BLOCK_SAMPLES = 2**17
 
 
+@lru_cache(32)
 def hann(length: int) -> Waveform:
-    """Return the periodic Hann window."""
-    return (np.sin(np.pi / length * np.arange(length)) ** 2).astype(np.float32)
+    """Return the periodic Hann window, which is shared and read-only."""
+    window = (np.sin(np.pi / length * np.arange(length)) ** 2).astype(np.float32)
+    window.flags.writeable = False
+    return window
 
 
 def stft(waveform: Waveform, window: Waveform, hop: int) -> NDArray[np.complex64]:

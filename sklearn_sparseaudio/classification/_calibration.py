@@ -107,4 +107,5 @@ class Calibration(NamedTuple):
 
 
 def _deviations(fits: np.ndarray, usual: np.ndarray, spreads: np.ndarray) -> np.ndarray:
-    return _MAX_DEVIATION * np.tanh(((fits - usual) / spreads).mean(axis=-1) / _MAX_DEVIATION)
+    each = (fits - usual) / spreads
+    return _MAX_DEVIATION * np.tanh((each[..., 0] + each[..., 1]) / (2 * _MAX_DEVIATION))

@@ -5,10 +5,11 @@ from functools import partial
 from typing import Self
 
 import numpy as np
-from scipy.special import kl_div
 
+from .._kernels.jit import plain
+from .._kernels.smoothing import model_errors, smoothing_errors
 from ..coding import MAX_DB
-from ..utils import map_rows, unit_rows
+from ..utils import map_rows
 from ._decision import Accumulation, MovingSum, WeightedSum, all_scores, leading_sums
 from ._rules import WEIGHT_RULES, Rule
 
@@ -16,7 +17,7 @@ VOTE_MARGIN = 1.0
 """Decibels behind the best class at which a frame's vote for another ends."""
 
 _LEAST_WEIGHT = 1e-300
-_SMOOTHED_BINS = 61  # A kilohertz in frames of 60 ms.
+_SMOOTHING_REACH = 30  # Bins on each side: a kilohertz in all, in frames of 60 ms.
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ class Scorer:
         fits[:, 0] = scores.max(axis=1) - (0 if self.shifts is None else self.shifts[best])
         if self.spectra and self.in_decibels:
             smooth = partial(_smoothed_scores, kl=self.name == "kl")
-            for rows, block in map_rows(smooth, frames, block_rows=256, n_jobs=self.n_jobs):
+            for rows, block in map_rows(smooth, frames, block_rows=2048, n_jobs=self.n_jobs):
                 fits[rows, 1] = np.minimum(fits[rows, 0] - block, 0)
         return best, fits
 
@@ -128,18 +129,14 @@ class Scorer:
 
 
 def model_scores(frames: np.ndarray, models: np.ndarray, *, kl: bool) -> np.ndarray:
-    """Return the SDR or the KL score of a model of each spectrum, whose length is at least 1."""
-    if kl:
-        errors = kl_div(frames, np.maximum(models, 1e-12 * frames)).sum(axis=1)
-        sizes = frames.sum(axis=1)
-    else:
-        errors, sizes = np.square(frames - models).sum(axis=1), np.square(frames).sum(axis=1)
-    return -10 * np.log10(np.maximum(errors / np.maximum(sizes, 1), 10 ** (-MAX_DB / 10)))
+    """Return the SDR or the KL score of a model of each spectrum, whose peak is 1 or 0."""
+    return _in_decibels(model_errors(plain(frames), plain(models), kl))
 
 
 def _smoothed_scores(frames: np.ndarray, *, kl: bool) -> np.ndarray:
     """Return the score of each spectrum's moving average as its code."""
-    from scipy.ndimage import uniform_filter1d
+    return _in_decibels(smoothing_errors(plain(frames), _SMOOTHING_REACH, kl))
 
-    frames = unit_rows(frames)
-    return model_scores(frames, uniform_filter1d(frames, _SMOOTHED_BINS, axis=1), kl=kl)
+
+def _in_decibels(errors: np.ndarray) -> np.ndarray:
+    return -10 * np.log10(np.maximum(errors, 10 ** (-MAX_DB / 10)))

@@ -37,7 +37,8 @@ class Scores(NamedTuple):
     @classmethod
     def join(cls, parts: Sequence["Scores"]) -> "Scores":
         """Concatenate at least one part, in which each field is given in all or in none."""
-        parts = [part for part in parts if len(part.values)] or parts[:1]
+        if len(parts := [part for part in parts if len(part.values)] or parts[:1]) == 1:
+            return parts[0]
         columns: Any = (
             None if c[0] is None else np.concatenate(c) for c in zip(*parts, strict=True)
         )

@@ -233,7 +233,7 @@ class BaseCoder(
 
         :meta private:
         """
-        if self.positive_only:
+        if self.positive_only and frames.min(initial=0) < 0:  # The message takes far longer.
             name = type(self).__name__
             check_non_negative(frames, f"{name}, which codes magnitudes (IHTCoder takes any sign)")
 

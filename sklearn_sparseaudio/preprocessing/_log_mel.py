@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..audio import Clip, Waveform, hann, mel_filters, mel_power
 from ..metrics import check_events, event_step
-from ..utils import CachingEstimator, check_frame_length, check_mel_count, check_real
+from ..utils import check_frame_length, check_mel_count, check_real
 from ._base import ClipTransformer
 
 SILENT_DB = -350.0  # Near the least power that float32 holds.
@@ -19,7 +19,7 @@ _USUAL_MS = 24  # Frames of this length resolve both the pitch and the attacks o
 _ROUNDING = 1e-13  # Power this far under that of the offset is an error of float32.
 
 
-class LogMel(ClipTransformer, CachingEstimator):
+class LogMel(ClipTransformer):
     """Turn clips into mel spectra in decibels, each of which depends on its own frame alone.
 
     Unlike `MelPatches`, it keeps the level and needs no view of the whole clip, so it suits
@@ -123,11 +123,9 @@ class LogMel(ClipTransformer, CachingEstimator):
 
     def _configure(self, sr: int) -> None:
         check_mel_count(self.n_mels)
-        self._reset_cache()
 
     def transform_waveform(self, waveform: Waveform) -> NDArray[np.float32]:
-        window = self._cached("window", lambda: hann(self.frame_length_))
-        power = mel_power(waveform, window, self.hop_length_, self.filters_)
+        power = mel_power(waveform, hann(self.frame_length_), self.hop_length_, self.filters_)
         bands, rounding = power[:, :-1], power[:, -1:]
         levels = bands * (bands > rounding)
         np.maximum(levels, np.float32(10 ** (SILENT_DB / 10 - 1)), out=levels)

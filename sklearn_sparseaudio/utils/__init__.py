@@ -25,6 +25,7 @@ from ._validation import (
     class_weights,
     encode_labels,
     validate_frames,
+    validate_rows,
 )
 
 __all__ = [
@@ -68,5 +69,6 @@ __all__ = [
     "transform_through",
     "unit_rows",
     "validate_frames",
+    "validate_rows",
     "with_progress",
 ]

@@ -34,20 +34,21 @@ def report(notice: Notice) -> None:
         held[notice.topic] = notice
 
 
-@contextmanager
-def _holding() -> Iterator[dict[str, Notice]]:
-    outer = getattr(_thread, "held", None)
-    _thread.held = held = dict[str, Notice]()
-    try:
-        yield held
-    finally:
-        _thread.held = outer
+class _Holding:
+    """A context in which this thread's notices are gathered."""
+
+    def __enter__(self) -> dict[str, Notice]:
+        self._outer, _thread.held = getattr(_thread, "held", None), {}
+        return _thread.held
+
+    def __exit__(self, *error: object) -> None:
+        _thread.held = self._outer
 
 
 @contextmanager
 def merged_warnings() -> Iterator[None]:
     """Report one notice for each topic at the end. It also works as a decorator."""
-    with _holding() as held:
+    with _Holding() as held:
         yield
     for notice in held.values():
         report(notice)
@@ -55,7 +56,7 @@ def merged_warnings() -> Iterator[None]:
 
 def call_with_notices(function: Callable[[Any], Any], item: Any) -> tuple[Any, list[Notice]]:
     """Run a worker's task, and return its notices for the caller to report."""
-    with _holding() as held:
+    with _Holding() as held:
         return function(item), list(held.values())
 
 

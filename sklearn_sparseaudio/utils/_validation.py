@@ -23,6 +23,7 @@ MAX_ATOMS = 16_384
 """Atoms that a frame is coded against. Their Gram matrix takes 1 GB in float32."""
 
 _MAX_MELS = 1024
+_FEW_VALUES = 2**18
 
 FLOATS = [np.float64, np.float32]
 
@@ -65,6 +66,21 @@ def check_real(value: Any, name: str, minimum: float = 0.0, maximum: float | Non
     check_scalar(value, name, Real, min_val=minimum, max_val=maximum)
 
 
+def validate_rows(estimator: Any, X: Any, *, reset: bool) -> np.ndarray:
+    """Call `validate_data`, unless X plainly passes: that takes longer than classifying a row."""
+    if (
+        not reset
+        and type(X) is np.ndarray
+        and X.dtype in FLOATS
+        and X.shape[1:] == (getattr(estimator, "n_features_in_", None),)
+        and not hasattr(estimator, "feature_names_in_")
+        and 0 < X.size <= _FEW_VALUES
+        and np.isfinite(X).all()
+    ):
+        return X
+    return np.asarray(validate_data(estimator, X, dtype=FLOATS, reset=reset))
+
+
 def validate_frames(estimator: Any, X: Any, *, reset: bool) -> np.ndarray:
     """Return finite float32 or float64 frames, and record or compare their width."""
     listed = isinstance(X, list | tuple) or getattr(X, "ndim", None) == 1
@@ -75,7 +91,7 @@ def validate_frames(estimator: Any, X: Any, *, reset: bool) -> np.ndarray:
             "put the steps for frames inside ClipClassifier: "
             "make_pipeline(MagnitudeSTFT(), ClipClassifier(...))."
         )
-    frames: np.ndarray = validate_data(estimator, X, dtype=FLOATS, reset=reset)
+    frames = validate_rows(estimator, X, reset=reset)
     check_frame_length(frames.shape[1])
     return frames
 

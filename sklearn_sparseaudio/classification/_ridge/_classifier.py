@@ -20,6 +20,7 @@ from ...utils import (
     check_weights,
     class_weights,
     encode_labels,
+    validate_rows,
 )
 from .._judgement import Judgement
 from ._centers import Centers, pack
@@ -334,10 +335,11 @@ class KernelRidgeClassifier(ClassifierMixin, CachingEstimator):
     def _scores(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the logits, the familiarity, and which rows have sound."""
         check_is_fitted(self)
-        rows = validate_data(self, X, dtype=FLOATS, reset=False)
+        rows = validate_rows(self, X, reset=False)
         logits, nearness = np.empty((len(rows), len(self.classes_))), np.empty(len(rows))
         known = True if self.center_labels_ is None else self.center_labels_ != FOREIGN
-        for block in gen_batches(len(rows), BLOCK_ROWS):
+        for start in range(0, len(rows), BLOCK_ROWS):
+            block = slice(start, start + BLOCK_ROWS)
             kernel = self._kernel(rows[block])
             logits[block] = kernel @ self.dual_coef_ + self.intercept_
             nearness[block] = kernel.max(axis=1, where=known, initial=0)

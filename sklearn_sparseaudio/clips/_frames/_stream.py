@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ...audio import Waveform, window_view
-from ...preprocessing import constant_rows
+from ..._kernels.jit import plain
+from ..._kernels.windows import CUT, centre_windows
+from ...audio import Waveform
 from .._event_rule import EventRule
 from .._scores import Listening, Scores, WindowedStream
 from ._judge import FrameJudge, SourceJudge
 from ._training import WINDOW_FRAMES, WINDOW_SECONDS, with_drift
 
 _OFFSET_FRAMES = 31
-_OFFSET_EVIDENCE = 2.0  # Median absolute deviations.
 # Familiarity stops at this multiple of what is unusual for known sound. So it takes nearly half of
 # a window to make it unknown, and not just the frames in which two sources meet.
 _UNUSUAL_RATE, _LOWEST = 0.05, 2.3
@@ -30,42 +30,26 @@ class FrameStream(WindowedStream):
         self._transformer = transformer = listening.before[0]
         super().__init__(classes, transformer.frame_length_, transformer.hop_length_)
         self.reach = int((listening.window or WINDOW_SECONDS) * transformer.sr_ / self.step / 2)
-        self._means = np.full(_OFFSET_FRAMES - 1, np.nan)
+        self._means = np.full((2, _OFFSET_FRAMES), np.nan)
 
     @abstractmethod
     def _score_frames(self, frames: np.ndarray) -> Scores:
         """Score frames that are not silent."""
 
     def _score(self, samples: Waveform) -> Scores:
-        windows = window_view(samples, self._length, self._hop)
-        sounding = np.ones(len(windows), bool)
-        sounding[constant_rows(windows)] = False
-        values = np.zeros((len(windows), len(self.classes)))
-        familiarity = None if self.known_scores is None else np.zeros(len(windows))
-        if sounding.any():
-            heard = windows[sounding]
-            heard -= self._offsets(heard)[:, np.newaxis]
+        n = self._windower.count(samples)
+        kinds, heard = np.empty(n, np.int8), np.empty((n, self._length), np.float32)
+        heard = heard[: centre_windows(plain(samples), self._hop, self._means, kinds, heard)]
+        values = np.zeros((n, len(self.classes)))
+        familiarity = None if self.known_scores is None else np.zeros(n)
+        if len(heard):
+            sounding = slice(None) if len(heard) == n else kinds.nonzero()[0]
             scores = self._score_frames(self._transformer.transform_windows(heard))
             values[sounding] = scores.values
             if familiarity is not None:
                 familiarity[sounding] = scores.familiarity
-                edge = max(2, self._length // 8)  # A window that silence cuts is like no other.
-                for part in windows[:, :edge], windows[:, -edge:]:
-                    familiarity[constant_rows(part)] = 0
+                familiarity[kinds == CUT] = 0  # A window that silence cuts is like no other.
         return Scores(values, familiarity)
-
-    def _offsets(self, windows: np.ndarray) -> np.ndarray:
-        """Return the median of the means of each window and those before it, if it stands out."""
-        means = np.concatenate([self._means, windows.mean(axis=1)])
-        self._means = means[len(windows) :]
-        recent = window_view(means, _OFFSET_FRAMES)
-        counts = np.isfinite(recent).sum(axis=1)
-        middles = np.arange(len(recent)), counts // 2  # Sorting puts NaN last.
-        offsets = np.sort(recent)[middles]
-        doubts = _OFFSET_EVIDENCE * np.sort(np.abs(recent - offsets[:, np.newaxis]))[middles]
-        if (few := counts < _OFFSET_FRAMES).any():
-            doubts[few] += windows[few].std(axis=1) / counts[few]
-        return offsets * (np.abs(offsets) > doubts)
 
 
 class ProbabilityStream(FrameStream):
