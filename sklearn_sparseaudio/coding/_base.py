@@ -56,7 +56,7 @@ class BaseCoder(
     `check_code_size` Warn of parameters that too few atoms cannot honour.
     `encode`          Code any number of frames, on `n_jobs` workers.
     `encode_block`    Code one block on this thread. A code does not depend on the other frames.
-    `encode_doubtful` The same, leaving out frames that are sure to be fitted well enough.
+    `encode_pairs`    Of positive coders: code chosen frames on chosen runs of the atoms.
     `block_rows`      How many frames make a block.
     ================= ===========================================================================
     """
@@ -265,18 +265,6 @@ class BaseCoder(
         if max_iter is None:
             self._report_unconverged(n_unconverged)
         return codes
-
-    def encode_doubtful(
-        self, frames: np.ndarray, ceilings: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows of a block that may exceed their ceilings, and their codes.
-
-        For the other rows, `encode_block` is sure to leave a smaller squared error than this share
-        of the frame's energy. A coder that can prove so early saves the rest of the work.
-
-        :meta private:
-        """
-        return np.arange(len(frames)), self.encode_block(frames)
 
     def _report_unconverged(self, n_unconverged: int) -> None:
         if n_unconverged:
