@@ -1,5 +1,6 @@
 """Small compiled passes, against NumPy and SciPy."""
 
+import numba
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.ndimage import uniform_filter1d
 from scipy.special import kl_div
 
+from sklearn_sparseaudio._kernels.iht import _list_best, _workspaces
 from sklearn_sparseaudio._kernels.patches import cut_clip
 from sklearn_sparseaudio._kernels.smoothing import smoothing_errors
 from sklearn_sparseaudio._kernels.spectrogram import shift_bands
@@ -74,3 +76,20 @@ def test_windows_lose_the_median_offset_if_it_stands_out(seed, offset):
         doubt = 2 * np.quantile(np.abs(means - middle), 0.5, method="higher")
         doubt += window.std() / len(means) * (t < 6)
         assert_allclose(found, window - middle * (abs(middle) > doubt), atol=1e-5)
+
+
+@numba.njit
+def list_best(every, shortlist):
+    return _list_best(every, False, shortlist)
+
+
+@given(seed=SEEDS, width=st.sampled_from([32, 96, 832, 16_384]))
+def test_the_shortlist_is_the_best_of_each_lanes_best_two(seed, width):
+    growth, _ = _workspaces(width, 32)
+    gains = np.zeros(width)
+    gains[:2000] = 1.01 ** np.arange(min(width, 2000))
+    np.random.default_rng(seed).shuffle(gains)
+    growth.every.correlations[:], growth.every.outside[:] = np.sqrt(gains / 2), 0.5
+    assert_allclose(list_best(growth.every, growth.shortlist), gains.max(), rtol=2**-9)
+    finalists = np.sort(gains.reshape(-1, 16), axis=0)[-2:].ravel()
+    assert_array_equal(gains[growth.shortlist.atoms[:16]], np.sort(finalists)[:-17:-1])

@@ -2,7 +2,7 @@
 
 A frame is coded in two stages.
 
-1. Grow. Up to four atoms join the support at a time, each the one that lowers the least-squares
+1. Grow. Four atoms join the support at a time, each the one that lowers the least-squares
    error most, until there are a few too many. Errors are measured after whitening, or the
    directions that most atoms share would decide every choice. With G the atoms' Gram matrix, c
    their correlations with the residual and d the share of each that lies outside the support:
@@ -30,16 +30,21 @@ import numpy as np
 from scipy import linalg
 
 from .jit import leaf, leaf_kernel, per_thread
-from .linalg import argmax, count_from, four, list_from, row_products
+from .linalg import argmax, four, row_products
 from .pairs import add_products, member, pair, sum_value
+from .shortlist import SIZE as _SHORTLIST
+from .shortlist import keyed, rank_places
 from .simd import (
     VECTOR_BYTES,
     aligned_empty,
     aligned_zeros,
+    count_bits,
+    greater,
     lanes,
     largest,
     load,
     maximum,
+    minimum,
     padded,
     padded_rows,
     splat,
@@ -48,9 +53,11 @@ from .simd import (
     where_above,
 )
 from .sketch import X86
+from .tiles import prefetch, tile
 
 _STEP = 4  # Atoms added in one iteration.
-_SHORTLIST = 16
+# A large support has an atom more, and ends with a longer step that saves the costliest update.
+_LARGE, _LAST_STEP = 48, 9
 _PANEL = VECTOR_BYTES // 2  # Two vectors of float32.
 # An atom with less than this share of its energy outside the support is, in float32, inside it.
 _DEPENDENT = 1e-5
@@ -75,6 +82,7 @@ class Stop(NamedTuple):
     size: int
     max_iter: int
     floor: float  # The least gain that counts.
+    last_step: int
 
 
 class Candidates(NamedTuple):
@@ -82,7 +90,6 @@ class Candidates(NamedTuple):
 
     correlations: np.ndarray
     outside: np.ndarray
-    gains: np.ndarray
     # Their coordinates in an orthonormal basis of the support. For all atoms it is stored in
     # panels, and in 16 bits a row holds two coordinates.
     basis: np.ndarray
@@ -92,7 +99,7 @@ class Shortlist(NamedTuple):
     """The atoms that may join in this iteration."""
 
     atoms: np.ndarray
-    values: np.ndarray  # Their gains while they are listed, and then a row of G.
+    values: np.ndarray  # Keys while they are listed, and then their gains and a row of G.
     offsets: np.ndarray  # Of their columns in the flat basis of all atoms.
     pairs: np.ndarray  # Those columns, if they are in 16 bits.
     terms: Candidates
@@ -130,23 +137,19 @@ def _workspaces(width: int, room: int) -> tuple[Growth, Refit]:
     def floats(*shape: int) -> np.ndarray:
         return aligned_zeros(shape, np.float32)
 
-    every = Candidates(
-        floats(width), floats(width), floats(width), floats(width // _PANEL * room, _PANEL)
-    )
+    every = Candidates(floats(width), floats(width), floats(width // _PANEL * room, _PANEL))
     shortlist = Shortlist(
-        atoms=np.zeros(width, np.int64),
-        values=floats(width + _SHORTLIST),
+        atoms=np.zeros(2 * _SHORTLIST, np.int64),
+        values=floats(4 * _SHORTLIST),
         offsets=np.zeros(_SHORTLIST, np.uint64),
         pairs=floats(room, _SHORTLIST),
-        terms=Candidates(
-            floats(_SHORTLIST), floats(_SHORTLIST), floats(_SHORTLIST), floats(2 * room, _SHORTLIST)
-        ),
+        terms=Candidates(floats(_SHORTLIST), floats(_SHORTLIST), floats(2 * room, _SHORTLIST)),
     )
     joining = Joining(
-        floats(_STEP, 2 * room),
-        floats(_STEP, room),
-        floats(_STEP),
-        floats(_STEP),
+        floats(_LAST_STEP, 2 * room),
+        floats(_LAST_STEP, room),
+        floats(_LAST_STEP),
+        floats(_LAST_STEP),
         floats(_STEP, width),
     )
     refit = Refit(
@@ -196,7 +199,8 @@ def pursue(
     """
     n_frames, length = frames.shape
     n_atoms, width = tables.whitened_gram.shape
-    size = min(n_nonzero + max(min(n_nonzero - 1, 4), n_nonzero // 16), n_atoms, length)
+    n_spare = max(min(n_nonzero - 1, 4), n_nonzero // 16) + (n_nonzero >= _LARGE)
+    size = min(n_nonzero + n_spare, n_atoms, length)
     room = padded(size + _STEP)
     growth, refit = _workspaces(width, room)
 
@@ -206,7 +210,8 @@ def pursue(
     _correlate(singles, tables.analysis, correlations)
 
     supports, n_iter = np.full((n_frames, room), -1), np.empty(n_frames, np.int64)
-    stop = Stop(size, max_iter, max(0.01 * tol * tol, 1e-14))
+    last_step = _LAST_STEP if size > n_nonzero >= _LARGE else _STEP
+    stop = Stop(size, max_iter, max(0.01 * tol * tol, 1e-14), last_step)
     _grow(correlations, tables.whitened_gram, stop, growth, supports, n_iter)
 
     weights = np.zeros((n_frames, room))
@@ -231,30 +236,16 @@ def spread(
 
 
 @leaf
-def _combine_panel(
-    factors: np.ndarray, row: int, rows: np.ndarray, first: int, terms: Any, column: int
-) -> Any:
-    """Return two vectors, from `column`, of ``factors[row:][:4, terms] @ rows[first:][terms]``."""
-    a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = splat(rows, 0.0)
-    for i in range(np.uint64(terms[0]), np.uint64(terms[1])):
-        at = first + np.int64(i)
-        left, right = load(rows, (at, column)), load(rows, (at, column + lanes(rows)))
-        factor = splat(rows, factors[row, i])
-        a0, a1 = a0 + factor * left, a1 + factor * right
-        factor = splat(rows, factors[row + 1, i])
-        b0, b1 = b0 + factor * left, b1 + factor * right
-        factor = splat(rows, factors[row + 2, i])
-        c0, c1 = c0 + factor * left, c1 + factor * right
-        factor = splat(rows, factors[row + 3, i])
-        d0, d1 = d0 + factor * left, d1 + factor * right
-    return (a0, b0, c0, d0), (a1, b1, c1, d1)
+def _four_rows(matrix: np.ndarray, i: int) -> Any:
+    return matrix[i], matrix[i + 1], matrix[i + 2], matrix[i + 3]
 
 
 @leaf
-def _combine_pairs(factors: np.ndarray, rows: np.ndarray, first: int, n: int) -> Any:
-    """Return what `_combine_panel` does, from the first `n` rows of pairs."""
+def _combine_pairs(factors: np.ndarray, rows: np.ndarray, first: int, n: int, room: int) -> Any:
+    """Return what `tile` does, from `n` rows of pairs. The next panel starts after `room` rows."""
     a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = splat(rows, 0.0)
     for i in range(n):
+        prefetch(rows, (first + room + i, 0))
         left, right = load(rows, (first + i, 0)), load(rows, (first + i, lanes(rows)))
         factor = splat(rows, factors[0, i])
         a0, a1 = add_products(a0, factor, left), add_products(a1, factor, right)
@@ -291,7 +282,7 @@ def _correlate(frames: np.ndarray, panels: np.ndarray, correlations: np.ndarray)
     length = len(panels) // n_panels
     for panel in range(n_panels):
         for row in range(0, len(frames), 4):
-            sums = _combine_panel(frames, row, panels, panel * length, (0, length), 0)
+            sums = tile(_four_rows(frames, row), panels, panel * length, (0, length), 0)
             for half in range(2):
                 column = panel * _PANEL + half * lanes(panels)
                 for i in range(4):
@@ -315,18 +306,20 @@ def _grow(
             store(every.correlations, j, load(correlations, (f, j)))
             store(every.outside, j, splat(gram, 1.0))
         explained, k, depth, outgrown = 0.0, 0, 0, False  # The basis has `depth` rows.
-        best, share, n_iter[f] = _measure_gains(every, rough), 0.5, 0
+        n_iter[f] = 0
         while k < stop.size:
+            best = _list_best(every, rough, shortlist)
             outgrown = rough and best < _ROUGH_GAIN * explained
             if outgrown or best <= stop.floor:
                 break
             n_iter[f] += 1
             if n_iter[f] > stop.max_iter:
                 break
-            share = _list_best(every, best, share, rough, stop.floor, shortlist)
             _gather_basis(work.flat_basis, joining.pairs.shape[1], depth, rough, shortlist)
-            chosen = supports[f][k : min(k + _STEP, stop.size)]
+            last = stop.size - k <= stop.last_step
+            chosen = supports[f][k : stop.size if last else k + _STEP]
             n = _pick(gram, depth, rough, stop.floor, shortlist, joining, chosen)
+            n = n if k + n == stop.size else min(n, _STEP)
             for i in range(n):
                 explained += joining.shares[i] ** 2
                 outgrown |= rough and joining.scales[i] ** 2 * _ROUGH_OUTSIDE > 1
@@ -334,64 +327,39 @@ def _grow(
                 break
             k += n
             if k < stop.size:
-                best = _update_all(gram, chosen[:n], depth, rough, joining, every)
+                _update_all(gram, chosen[:n], depth, rough, joining, every)
             depth += n + n % 2 * rough  # A row of zeros completes a pair.
         supports[f, k] = -1
         f, rough = f + (not outgrown), not outgrown and X86 and stop.size >= _ROUGH_SIZE
 
 
 @leaf
-def _gain(correlation: Any, outside: Any, rough: bool, like: np.ndarray) -> Any:
+def _gains(terms: Candidates, j: int, rough: bool) -> Any:
     """(1) for a vector of atoms. Rounding must not favour those that are nearly spanned."""
+    like, correlation, outside = terms.outside, load(terms.correlations, j), load(terms.outside, j)
     gain = correlation * correlation / (outside + splat(like, _ROUGH_OUTSIDE * rough))
     return where_above(outside, splat(like, _DEPENDENT), gain, splat(like, 0.0))
 
 
 @leaf
-def _measure_gains(terms: Candidates, rough: bool) -> float:
-    """Fill in the gains, and return the largest."""
-    best = splat(terms.gains, 0.0)
-    for j in range(0, len(terms.gains), lanes(terms.gains)):
-        gain = _gain(load(terms.correlations, j), load(terms.outside, j), rough, terms.gains)
-        store(terms.gains, j, gain)
-        best = maximum(gain, best)
-    return largest(best)
-
-
-@leaf
-def _list_best(
-    every: Candidates, best: float, share: float, rough: bool, floor: float, shortlist: Shortlist
-) -> float:
-    """List about the best `_SHORTLIST` atoms whose gains reach `floor`, with their terms.
-
-    It bisects for a cut that leaves a nearly full list, though ties may overfill it. To save time
-    it counts only among the gains over a `share` of the best, and returns the next such share.
-    """
-    atoms, gains = shortlist.atoms, shortlist.values
-    low, high, least = floor, np.float64(best), np.inf
-    n = n_above = 0
-    for _ in range(12):
-        middle = 0.5 * (low + high)
-        if middle < least and n <= _SHORTLIST:
-            least = max(min(middle, share * best), floor) if n == 0 else max(middle / 2, floor)
-            n = list_from(least, every.gains, atoms, gains)
-            store(gains, n, splat(gains, 0.0))
-        count = count_from(middle, gains[:n])
-        if count > _SHORTLIST:
-            low = middle
-        else:
-            high, n_above = middle, count
-            if count >= _SHORTLIST - (1 if rough else 4):  # A fuller list makes up for rounding.
-                break
-    cut, count = np.float32(high if n_above > 0 else low), 0
-    for j in range(n):
-        atoms[count] = atoms[j]
-        count += gains[j] >= cut
+def _list_best(every: Candidates, rough: bool, shortlist: Shortlist) -> float:
+    """List about the best atoms with their terms, and return about the largest gain."""
+    keys = shortlist.values
+    best = splat(keys, 0.0)
+    for lane in range(0, _SHORTLIST, lanes(keys)):
+        first = second = splat(keys, -1.0)
+        for j in range(lane, len(every.outside), _SHORTLIST):
+            key = keyed(_gains(every, j, rough), j)
+            first, second = maximum(first, key), maximum(second, minimum(first, key))
+        store(keys, lane, first)
+        store(keys, _SHORTLIST + lane, second)
+        best = maximum(first, best)
+    rank_places(keys, shortlist.atoms)
     for c in range(_SHORTLIST):
-        j = atoms[c] = atoms[min(c, count - 1)]
+        j = np.uint64(shortlist.atoms[c])
         shortlist.terms.correlations[c] = every.correlations[j]
-        shortlist.terms.outside[c] = every.outside[j] if c < count else 0.0
-    return 0.8 * high / best
+        shortlist.terms.outside[c] = every.outside[j]
+    return largest(best)
 
 
 @leaf
@@ -424,11 +392,13 @@ def _pick(
     chosen: np.ndarray,
 ) -> int:
     """Fill `chosen` from the shortlist, by (1) to (3); return how many atoms were worth it."""
-    terms, gram_row = shortlist.terms, shortlist.values
+    terms, gains, gram_row = shortlist.terms, shortlist.values, shortlist.values[_SHORTLIST:]
     for n in range(len(chosen)):
-        if _measure_gains(terms, rough) <= floor and n > 0:
+        for c in range(0, _SHORTLIST, lanes(gram)):
+            store(gains, c, _gains(terms, c, rough))
+        pick, own, k = np.uint64(argmax(gains, _SHORTLIST)), joining.coordinates[n], depth + n
+        if gains[pick] <= floor and n > 0:
             return n
-        pick, own, k = np.uint64(argmax(terms.gains, _SHORTLIST)), joining.coordinates[n], depth + n
         atom = chosen[n] = shortlist.atoms[pick]
         for c in range(_SHORTLIST):
             gram_row[c] = gram[np.uint64(atom), np.uint64(shortlist.atoms[c])]
@@ -455,9 +425,9 @@ def _update_all(
     rough: bool,
     joining: Joining,
     every: Candidates,
-) -> float:
-    """Apply (2), (3) and (1) to every atom, after `old` rows; return the largest gain."""
-    factors, (correlations, outside, gains, basis) = joining.coordinates, every
+) -> None:
+    """Apply (2) and (3) to every atom, after `old` rows."""
+    factors, (correlations, outside, basis) = joining.coordinates, every
     for b in range(len(chosen), _STEP):
         joining.scales[b] = joining.shares[b] = 0.0
         for i in range(old + _STEP):
@@ -473,9 +443,9 @@ def _update_all(
     # Take off the earlier atoms. This is a loop of its own, so that nothing in it waits for long.
     for panel in range(len(outside) // _PANEL):
         if rough:
-            sums = _combine_pairs(joining.pairs, basis, panel * room, old // 2)
+            sums = _combine_pairs(joining.pairs, basis, panel * room, old // 2, room)
         else:
-            sums = _combine_panel(factors, 0, basis, panel * room, (0, old), 0)
+            sums = tile(_four_rows(factors, 0), basis, panel * room, (0, old), 0)
         for half in range(2):
             j, (a, b, c, d) = panel * _PANEL + half * step, sums[0] if half == 0 else sums[1]
             store(rows, (0, j), load(gram, (j0, j)) - a)
@@ -484,7 +454,6 @@ def _update_all(
             store(rows, (3, j), load(gram, (j3, j)) - d)
 
     # Take the new atoms off each other.
-    best = splat(gains, 0.0)
     for j in range(0, len(outside), step):
         a = load(rows, (0, j)) * splat(basis, scales[0])
         b = (load(rows, (1, j)) - a * splat(basis, ba)) * splat(basis, scales[1])
@@ -504,12 +473,8 @@ def _update_all(
         energy = load(outside, j) - a * a - b * b - c * c - d * d
         left = load(correlations, j) - a * splat(basis, shares[0]) - b * splat(basis, shares[1])
         left = left - c * splat(basis, shares[2]) - d * splat(basis, shares[3])
-        gain = _gain(left, energy, rough, gains)
         store(outside, j, energy)
         store(correlations, j, left)
-        store(gains, j, gain)
-        best = maximum(gain, best)
-    return largest(best)
 
 
 @leaf
@@ -531,7 +496,7 @@ def _invert(gram: np.ndarray, support: np.ndarray, k: int, root: np.ndarray) -> 
     for first in range(0, k, 4):
         for column in range(0, k, 2 * lanes(root)):
             top = column if column + 2 * lanes(root) <= first else 0  # Zeros lie above it.
-            sums = _combine_panel(root.T, first, root, 0, (top, first), column)
+            sums = tile(_four_rows(root.T, first), root, 0, (top, first), column)
             for half in range(2):
                 for b in range(4):
                     at = first + b, column + half * lanes(root)
@@ -577,7 +542,7 @@ def _fit(
             products += load(root, (i, j)) * load(correlations, j)
         coordinates[i] = total(products)
     for j in range(0, k, lanes(root)):
-        store(weights, j, _combine_column(coordinates, root, k, j))
+        store(weights, j, _combine_column(coordinates[j:], root[j:], k - j, j))
 
 
 @leaf
@@ -597,19 +562,25 @@ def _drop(
         store(diagonal, j, squares)
 
     for n_rows in range(k, 2 * k):
-        n_kept, drop, least = 0, 0, np.inf
-        for i in range(k):
-            if diagonal[i] > 0:
-                n_kept += 1
-                if weights[i] * weights[i] < least * diagonal[i]:
-                    drop, least = i, weights[i] * weights[i] / diagonal[i]
-        if n_kept <= n_nonzero and least > tol * tol:
+        n_kept, zero = 0, splat(root, 0.0)
+        for j in range(0, k, lanes(root)):  # The costs, negated.
+            weight, size = load(weights, j), load(diagonal, j)
+            n_kept += count_bits(greater(size, zero))
+            store(
+                factors,
+                j,
+                where_above(size, zero, zero - weight * weight / size, splat(root, -np.inf)),
+            )
+        drop = argmax(factors, k)
+        if n_kept <= n_nonzero and -factors[drop] > tol * tol:
             break
-        for i in range(n_rows):
+        for i in range(drop, n_rows):
             factors[i] = root[i, drop] if i < k else -root[i, drop]
         scale = 1 / np.sqrt(diagonal[drop])
         for j in range(0, k, lanes(root)):
-            store(root, (n_rows, j), _combine_column(factors, root, n_rows, j) * splat(root, scale))
+            top = max(j, drop)  # Zeros lie above it.
+            row = _combine_column(factors[top:], root[top:], n_rows - top, j)
+            store(root, (n_rows, j), row * splat(root, scale))
         shift = weights[drop] * scale
         diagonal[drop] = 0.0
         for i in range(k):

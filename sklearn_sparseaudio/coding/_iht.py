@@ -35,7 +35,7 @@ class IHTCoder(BaseCoder):
         Changes to the rebuilt frame below this share of its length do not count. "pursuit" leaves
         out atoms that add less, and "textbook" stops at a step that small.
     max_iter : int, default=500
-        The most iterations for a frame. One of "pursuit" adds up to four atoms.
+        The most iterations for a frame. One of "pursuit" adds about four atoms.
     n_jobs : int, default=None
         The number of workers. None means one, and -1 all processors.
     random_state : int, RandomState instance or None, default=None
