@@ -95,7 +95,9 @@ def test_winners_are_those_of_all_scores(problem, kl, twins):
         assert_allclose(winning, expected.max(axis=1), rtol=0, atol=1e-9)
 
 
-@pytest.mark.parametrize(("kl", "wins", "loses"), [(False, -5, -99), (True, -1, -99), (True, 99, 1)])
+@pytest.mark.parametrize(
+    ("kl", "wins", "loses"), [(False, -5, -99), (True, -1, -99), (True, 99, 1)]
+)
 @pytest.mark.parametrize(("params", "stops"), [({}, True), ({"alpha": 0.1}, False)])
 def test_clear_leads_are_proved_before_the_optimum(spectra, kl, wins, loses, params, stops):
     X, rule = spectra.X_test, rule_of([spectra.X], kl, **params)

@@ -221,16 +221,16 @@ def logarithm(_: Any, a: Any) -> Any:
     return a(a), generate
 
 
-def fold(builder: Any, vectors: list[Any], combine: Callable[..., Any]) -> Any:
-    """Reduce each of a power of two of vectors to one lane of a single, shorter vector."""
+def fold(builder: Any, vectors: list[Any], combine: Callable[..., Any], keep: int = 1) -> Any:
+    """Reduce each of a power of two of vectors to `keep` lanes of a single, shorter vector."""
     run = vectors[0].type.count  # Each original vector occupies this many adjacent lanes.
-    while run > 1 or len(vectors) > 1:
+    while run > keep or len(vectors) > 1:
         count = vectors[0].type.count
         if len(vectors) > 1:
             pairs, count = list(zip(vectors[::2], vectors[1::2], strict=True)), 2 * count
         else:
             pairs = [(vectors[0], vectors[0])]
-        if run == 1:
+        if run == keep:
             vectors = [shuffle(builder, a, b, list(range(count))) for a, b in pairs]
             continue
         run //= 2
@@ -241,6 +241,21 @@ def fold(builder: Any, vectors: list[Any], combine: Callable[..., Any]) -> Any:
             for a, b in pairs
         ]
     return vectors[0]
+
+
+def fold_fours(builder: Any, vectors: list[Any], combine: Callable[..., Any]) -> Any:
+    """As `fold`, for a multiple of four vectors. Shuffles within 16 bytes are quicker."""
+    count = vectors[0].type.count
+    if count < 4:
+        return fold(builder, vectors, combine)
+    for picks in ([0, count, 1, count + 1], [0, 1, count, count + 1]):
+        low = [first + i for first in range(0, count, 4) for i in picks]
+        high = [i + 2 for i in low]
+        vectors = [
+            combine(builder, shuffle(builder, a, b, low), shuffle(builder, a, b, high))
+            for a, b in zip(vectors[::2], vectors[1::2], strict=True)
+        ]
+    return fold(builder, vectors, combine, 4)
 
 
 def _reduction(combine: Callable[..., Any]) -> Any:

@@ -21,6 +21,7 @@ from .simd import (
     Vector,
     aligned_zeros,
     fold,
+    fold_fours,
     instruction,
     intrinsic,
     padded,
@@ -227,7 +228,7 @@ def _tile(_: Any, a: Any, i: Any, b: Any, j: Any, width: Any) -> Any:
             for n, cell in enumerate(sums):
                 product = multiply(builder, xs[n // 4], ys[n % 4])
                 builder.store(add(builder, builder.load(cell), product), cell)
-        tile = fold(builder, [builder.load(cell) for cell in sums], add)
+        tile = fold_fours(builder, [builder.load(cell) for cell in sums], add)
         if whole:
             tile = builder.sitofp(tile, left_steps.type)
         scale = instruction("fmul")
