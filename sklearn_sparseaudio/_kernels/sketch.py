@@ -193,9 +193,20 @@ def weigh_row(source: Sketch, k: int, weights: Sketch, out: Sketch, row: int) ->
     return _weigh(source.values, k, weights.values, out.values, row) / out.values.shape[1]
 
 
+def _prefetch(builder: Any, address: Any) -> None:
+    """Ask for a cache line that will be read. A wrong address does no harm."""
+    word, pointer = ir.IntType(32), cgutils.voidptr_t
+    kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+    prefetch = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+    builder.call(prefetch, [builder.bitcast(address, pointer), word(0), word(3), word(1)])
+
+
 @intrinsic
-def _tile(_: Any, a: Any, i: Any, b: Any, j: Any, width: Any) -> Any:
-    """The products of `TILE_ROWS` rows from i with four rows from j, over `width` columns."""
+def _tile(_: Any, a: Any, i: Any, b: Any, j: Any, width: Any, ahead: Any) -> Any:
+    """The products of `TILE_ROWS` rows from i with four rows from j, over `width` columns.
+
+    Meanwhile, two rows of `b` from `ahead` are fetched into the cache, unless that is None.
+    """
     values, steps = a
     multiply, add = instruction("fmul"), instruction("fadd")
     lane_type, n_lanes = steps.dtype, Vector(values.dtype).lanes
@@ -218,9 +229,12 @@ def _tile(_: Any, a: Any, i: Any, b: Any, j: Any, width: Any) -> Any:
         cells = range(4 * TILE_ROWS)
         left, left_steps = operand(args[0], args[1], [n // 4 for n in cells])
         right, right_steps = operand(args[2], args[3], [n % 4 for n in cells])
+        later = [] if ahead == types.none else operand(args[2], args[5], [0, 1])[0]
         zero = ir.Constant(context.get_value_type(Vector(lane_type)), None)
         sums = [cgutils.alloca_once_value(builder, zero) for _ in cells]
         with cgutils.for_range(builder, builder.udiv(args[4], args[4].type(n_lanes))) as loop:
+            for row in later:
+                _prefetch(builder, builder.gep(row, [loop.index]))
             xs, ys = (
                 [builder.load(builder.gep(row, [loop.index]), align=4) for row in rows]
                 for rows in (left, right)
@@ -234,7 +248,8 @@ def _tile(_: Any, a: Any, i: Any, b: Any, j: Any, width: Any) -> Any:
         scale = instruction("fmul")
         return scale(builder, tile, scale(builder, left_steps, right_steps))
 
-    return Vector(steps.dtype, 4 * TILE_ROWS)(a, types.intp, a, types.intp, types.intp), generate
+    arguments = a, types.intp, a, types.intp, types.intp, ahead
+    return Vector(steps.dtype, 4 * TILE_ROWS)(*arguments), generate
 
 
 def _tile_store(rows: list[list[int]]) -> Any:
@@ -264,7 +279,8 @@ def products(a: Sketch, n: int, b: Sketch, start: int, stop: int, width: int, ou
     """
     for j in range(start, stop, 4):
         for i in range(0, n, TILE_ROWS):
-            _store_tile(out, i, j, _tile(a, i, b, j, width))
+            ahead = j + 4 + i // TILE_ROWS % 2 * 2
+            _store_tile(out, i, j, _tile(a, i, b, j, width, ahead))
 
 
 @leaf
@@ -272,6 +288,6 @@ def extend_gram(a: Sketch, known: int, n: int, out: np.ndarray) -> None:
     """Fill the rows and columns from `known` up to `n` of ``a @ a.T``, in whole tiles."""
     for j in range(0, n, 4):
         for i in range(max(j, known - known % TILE_ROWS), n, TILE_ROWS):
-            tile = _tile(a, i, a, j, a.values.shape[1])
+            tile = _tile(a, i, a, j, a.values.shape[1], None)
             _store_tile(out, i, j, tile)
             _store_transposed(out, j, i, tile)
