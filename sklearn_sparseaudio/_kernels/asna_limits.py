@@ -14,6 +14,7 @@ from .asna_state import (
     MODEL,
     Slot,
 )
+from .asna_tables import TAIL, Tables, sum_from
 from .jit import leaf
 from .simd import (
     lanes,
@@ -39,62 +40,79 @@ LIMITS = np.dtype(
         ("most", np.float64),
     ]
 )
-_NEAR = 0.02  # Larger gaps seldom prove that a squared error is within its ceiling.
+_NEAR = 0.02  # Larger gaps seldom prove anything about a squared error.
 _ROUNDING = 1e-5  # Well above the float32 error in a divergence or a gap.
 
 
 @leaf
-def settles_divergence(limits: Any, y: np.ndarray, slot: Slot, gap: float, tol: float) -> bool:
-    """Whether the limits are met by the divergence, which is at most `gap` under this model's."""
-    terms, tiny = splat(y, 0.0), splat(y, tiniest(y))
-    for b in range(0, len(y), lanes(y)):
-        terms += load(y, b) * logarithm(load(y, b) * load(slot.bins, (INVERSE, b)) + tiny)
-    value = total(terms) - 1.0
+def settles(
+    limits: Any, frame: np.ndarray, slot: Slot, gap: float, tables: Tables, tol: float, kl: bool
+) -> bool:
+    """Whether the slot's model, with its gap on the bins in use, proves the limits to be met."""
+    y, mass = frame[: slot.progress.width], 0.0
     for j in range(slot.progress.count):
-        value += slot.x[j]
-    rounding = _ROUNDING * (1 + abs(value))
-    least, most = value - gap - rounding, value + tol + rounding
+        mass += slot.x[j]
+    if kl:
+        # Without the tail, ``y / v`` is taken as 1 there, and the model's own value is unknown.
+        value, whole = _log_ratio(y, slot.bins[INVERSE]) + mass - 1, len(y) == len(frame)
+        rounding = _ROUNDING * (1 + abs(value))
+        least = value - gap - rounding - (0.0 if whole else 2 * TAIL)
+        most = value + tol + rounding if whole else np.inf
+    elif gap < _NEAR:
+        spread = math.expm1(gap) + math.expm1(tol + 2e-6) + 2 * sum_from(len(y), frame)
+        unseen = 0.0 if len(y) == len(frame) else 2 * TAIL**2
+        model, cover = slot.bins[MODEL], tables.cover
+        least, most = _error_range(limits, y, model, 1 / mass, cover, spread, unseen)
+        # The sum of a model within `tol` is this near to 1. The last term is for rounding.
+        off = math.sqrt(2 * (tol + 1e-6)) + 2 * tol + 1e-4
+        least = max(math.sqrt(max(least, 0.0)) * (1 - off) - off, 0.0) ** 2
+        most = (math.sqrt(most) * (1 + off) + off) ** 2
+    else:
+        return False
     limits.least, limits.most = least, most
     known = most < limits.floor and most - least < limits.leeway * most
     return most < limits.ceiling or least > limits.floor or known
 
 
 @leaf
-def settles_error(
-    limits: Any, y: np.ndarray, slot: Slot, cover: np.ndarray, gap: float, tol: float
-) -> bool:
-    """Whether the squared error is sure to be under its ceiling."""
-    limits.least, limits.most = 0.0, limits.ceiling
-    spread = math.expm1(gap) + math.expm1(tol + 2e-6)
-    return gap < _NEAR and _is_within(limits.ceiling, y, slot.bins[MODEL], cover, spread, tol)
+def _log_ratio(y: np.ndarray, inverse: np.ndarray) -> float:
+    """Return ``y @ log(y * inverse)``."""
+    terms, tiny = splat(y, 0.0), splat(y, tiniest(y))
+    for b in range(0, len(y), lanes(y)):
+        terms += load(y, b) * logarithm(load(y, b) * load(inverse, b) + tiny)
+    return total(terms)
 
 
 @leaf
-def _is_within(
-    ceiling: float, y: np.ndarray, model: np.ndarray, cover: np.ndarray, spread: float, tol: float
-) -> bool:
-    """Whether every model with a gap of at most `tol` leaves a relative error under `ceiling`.
+def _error_range(
+    limits: Any,
+    y: np.ndarray,
+    model: np.ndarray,
+    scale: float,
+    cover: np.ndarray,
+    spread: float,
+    unseen: float,
+) -> tuple[float, float]:
+    """Bound ``|y - w|**2 / |y|**2`` for any model w that meets `tol`, scaled to sum to 1.
 
-    Let u be this model and w that one, each scaled to sum to 1. By (3), ``y @ (w / u)`` is at most
-    exp(gap) and ``y @ (u / w)`` at most exp(tol), so ``sum(y * (w - u)**2 / (u * w)) <= spread``.
-    That and `cover` give each bin of w a top. With a Lagrange multiplier on the constraint, the
-    largest ``|y - w|**2`` is then bounded bin by bin.
+    Let u be this model, scaled likewise. By the gaps, ``y @ (w / u)`` is at most exp(gap) and
+    ``y @ (u / w)`` at most exp(tol), so ``sum(y * (w - u)**2 / (u * w)) <= spread``. That and
+    `cover` give each bin of w a top. With a Lagrange multiplier on the constraint, ``|y - w|**2``
+    is then bounded bin by bin. The multiplier is chosen for the limit that may be met. `unseen` is
+    the most that the tail adds to either square.
     """
-    real = y.dtype.type
-    mass = energy = error = real(0)
-    for b in range(len(y)):
-        mass += model[b]
-        energy += y[b] * y[b]
-    scale = real(1) / mass
-    for b in range(len(y)):
-        error += (y[b] - scale * model[b]) * (y[b] - scale * model[b])
-    # The sum of a model within `tol` is this near to 1. The last term is for rounding.
-    off = math.sqrt(2 * (tol + 1e-6)) + 2 * tol + 1e-4
-    allowed = energy * max((math.sqrt(ceiling) - off) / (1 + off), 0.0) ** 2
-    if not error < allowed:
-        return False
-    price = 0.6 * (allowed - error)  # The multiplier times the spread.
-    one, worst = splat(y, 1.0), splat(y, 0.0)
+    energies = errors = splat(y, 0.0)
+    for b in range(0, len(y), lanes(y)):
+        frame = load(y, b)
+        miss = frame - load(model, b) * splat(y, scale)
+        energies, errors = energies + frame * frame, errors + miss * miss
+    energy, error = total(energies), total(errors)
+    room = max(limits.ceiling * energy - error, error - limits.floor * energy)
+    price = 0.6 * room  # The multiplier times the spread.
+    if not price > 0:
+        return 0.0, np.inf
+    one = splat(y, 1.0)
+    best = worst = splat(y, 0.0)
     for b in range(0, len(y), lanes(y)):
         frame, u = load(y, b), load(model, b) * splat(y, scale)
         q = splat(y, spread) / frame
@@ -104,4 +122,5 @@ def _is_within(
         farthest *= farthest
         priced = miss * miss * (pull / (pull - give))
         worst += where_above(pull, give * splat(y, 1.01), minimum(priced, farthest), farthest)
-    return price + total(worst) < allowed
+        best += miss * miss * (pull / (pull + give + splat(y, tiniest(y))))
+    return (total(best) - price) / (energy + unseen), (total(worst) + price + unseen) / energy

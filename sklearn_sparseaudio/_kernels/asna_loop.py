@@ -15,6 +15,9 @@ exact Hessian.
 all atoms in 16 bits, with a bound on the error that grows as the misfit moves on. It is computed
 exactly only where that bound leaves its sign in doubt.
 
+A frame with almost nothing in the dictionary's tail is first solved as if it had nothing there,
+which takes only the bins of the head. The last steps and the gap that ends them take all bins.
+
 Several frames advance together, each in a *slot*, so that their estimates are one matrix product.
 No frame's arithmetic depends on the others.
 """
@@ -24,26 +27,29 @@ from typing import NamedTuple
 import numpy as np
 
 from . import qp
-from .asna_limits import settles_divergence, settles_error
+from .asna_limits import settles
 from .asna_state import RANKED, Slot, Workspace
 from .asna_steps import (
     MAX_CUTS,
     STALE,
     advance,
     extend_hessian,
+    first_width,
     forget_hessian,
     measure_pulls,
     query,
     rank_atoms,
     search_line,
     start,
+    widen,
 )
 from .asna_tables import Tables, tables_of
 from .jit import leaf_kernel, spliced
 from .simd import epsilon
-from .sketch import LEVELS, product_error, products
+from .sketch import products
 
 UNFINISHED, CONVERGED, SETTLED = range(3)  # The outcomes for a frame.
+_HEAD_GAP = 5e-4  # The gap at which the tail starts to matter.
 _ROUGH_ITER = 12  # A frame that needs more steps gets the best Hessians that 16 bits can hold.
 
 
@@ -77,7 +83,9 @@ def solve_block(
     first, chosen = 0, block.dictionaries
     for end in range(1, len(chosen) + 1):
         if end == len(chosen) or chosen[end] != chosen[first]:
-            _solve_run(tables_of(stack, edges, chosen[first]), block, first, end, stop, work)
+            # A code that is cut short by design has no last steps, and so starts on all bins.
+            tables = tables_of(stack, edges, chosen[first], stop.certify)
+            _solve_run(tables, block, first, end, stop, work)
             first = end
 
 
@@ -110,20 +118,22 @@ def _solve_run(
                     rank_atoms(tables, block.frames[taken : min(taken + RANKED, end)], work)
                 if not block.skipped[taken]:
                     likelihood = work.likelihoods[(taken - first) % RANKED]
-                    start(tables, block.frames[taken], likelihood, slot, work.scratch)
+                    y = block.frames[taken]
+                    start(tables, y, likelihood, slot)
+                    widen(tables, y, first_width(tables, y), slot)
                     slot.progress.frame = taken
                 taken += 1
 
         n_busy = 0
         for s in range(n_slots):
+            work.ends[s] = 0
             if slots.progress[s].frame >= 0:
-                query(slots.bins[s], tables.balance, work.scratch.spectrum, work.queries, s)
-                length = LEVELS * work.queries.steps[s]
-                slots.progress[s].rounding = LEVELS * product_error(work.queries) * length
-                slots.progress[s].moved, n_busy = 0.0, s + 1
+                query(slots, s, tables.balance, work)
+                n_busy = s + 1
         if n_busy == 0:
             return
-        products(work.queries, n_busy, tables.balanced, 0, n_atoms, width, slots.estimates)
+        estimates = slots.estimates
+        products(work.queries, n_busy, tables.balanced, 0, n_atoms, width, estimates, work.ends)
 
 
 @spliced
@@ -131,19 +141,22 @@ def _iterate(tables: Tables, block: Block, stop: Stop, slot: Slot, work: Workspa
     """Take steps while the slot's fresh estimates serve. Return whether its frame is finished."""
     progress, scratch = slot.progress, work.scratch
     f, fresh = progress.frame, True
-    y = block.frames[f]
+    frame = block.frames[f]
     while True:
         gap = measure_pulls(tables, slot, scratch, fresh, stop.tol)
         if gap == STALE:
             return False
-        if gap <= stop.tol:
+        y, fresh = frame[: progress.width], False
+        whole = len(y) == len(frame)
+        if whole and gap <= stop.tol:
             block.outcomes[f] = CONVERGED
-        elif block.limited[f] and (
-            settles_divergence(block.limits[f], y, slot, gap, stop.tol)
-            if stop.kl
-            else settles_error(block.limits[f], y, slot, tables.cover, gap, stop.tol)
+        elif block.limited[f] and settles(
+            block.limits[f], frame, slot, gap, tables, stop.tol, stop.kl
         ):
             block.outcomes[f] = SETTLED
+        elif not whole and (gap <= max(_HEAD_GAP, stop.tol) or block.n_iter[f] >= _ROUGH_ITER):
+            widen(tables, frame, len(frame), slot)
+            continue
         if block.outcomes[f] != UNFINISHED or block.n_iter[f] == stop.max_iter:
             return True
         block.n_iter[f] += 1
@@ -160,5 +173,4 @@ def _iterate(tables: Tables, block: Block, stop: Stop, slot: Slot, work: Workspa
         # scaled gradient, which always descends.
         progress.damping = min(max(progress.damping + (3 if n_cuts > 2 else -1), 0), 9)
         if advance(y, scratch.spectrum, tables.balance, slot) or n == len(slot.members):
-            forget_hessian(slot, scratch.spectrum)
-        fresh = False
+            forget_hessian(slot, scratch.spectrum[: len(y)])

@@ -20,8 +20,10 @@ FLOOR, MODEL, INVERSE, MISFIT, ESTIMATED, DUAL, ROOT = range(7)  # Rows of `Slot
 _PROGRESS = np.dtype(
     [
         ("frame", np.int64),  # -1 if the slot is free.
+        ("width", np.int64),  # The bins in use: the head at first, if the frame allows.
         ("count", np.int64),  # Atoms in the working set.
         ("known", np.int64),  # Those of them that the Hessian covers.
+        ("summed", np.int64),  # The bins that it covers.
         ("damping", np.int64),
         # An estimate is within ``(rounding + moved) * step`` of ``atom @ misfit``, by Cauchy and
         # Schwarz, where `step` is that of the atom's sketch.
@@ -61,6 +63,7 @@ class Workspace(NamedTuple):
     factor: Sketch  # The rows whose Gram matrix is the Hessian.
     weights: Sketch  # What the balanced atoms are multiplied by to give those rows.
     queries: Sketch  # Frames or balanced misfits, to multiply with all atoms.
+    ends: np.ndarray  # Their lengths.
     likelihoods: np.ndarray  # Of the frames that are next in line, under each atom.
 
 
@@ -94,5 +97,6 @@ def workspace(n_atoms: int, width: int, dtype: type) -> Workspace:
         factor=empty_sketch(capacity, width, dtype, np.int16 if dtype is np.float32 else dtype),
         weights=empty_sketch(1, width, dtype),
         queries=empty_sketch(RANKED, width, dtype),
+        ends=np.zeros(RANKED, np.int64),
         likelihoods=reals(RANKED, n_atoms),
     )

@@ -16,7 +16,7 @@ from .asna_state import (
     Slot,
     Workspace,
 )
-from .asna_tables import Tables
+from .asna_tables import TAIL, Tables, sum_from
 from .jit import leaf
 from .linalg import argmax, combine_rows, cut_for, list_from, row_products, whole_vectors
 from .simd import (
@@ -37,10 +37,11 @@ from .simd import (
 )
 from .sketch import (
     LEVELS,
-    Sketch,
     extend_gram,
+    product_error,
     products,
     round_row,
+    round_start,
     round_weights,
     weigh_row,
 )
@@ -53,21 +54,24 @@ _REFRESH_DRIFT = 1.25  # The Hessian is reused until some bin's curvature change
 
 
 @leaf
+def first_width(tables: Tables, y: np.ndarray) -> int:
+    """Return the number of bins on which to start a frame."""
+    return tables.head if sum_from(tables.head, y) <= TAIL else len(y)
+
+
+@leaf
 def rank_atoms(tables: Tables, frames: np.ndarray, work: Workspace) -> None:
     """Estimate the likelihood ``y @ log(atom)`` of each frame under each atom, up to a constant."""
     n_atoms, width = tables.atoms.shape
     for f in range(len(frames)):
-        round_row(frames[f], work.queries, f)
-    products(work.queries, len(frames), tables.logs, 0, n_atoms, width, work.likelihoods)
+        round_start(frames[f][: first_width(tables, frames[f])], work.queries, f, work.ends)
+    products(work.queries, len(frames), tables.logs, 0, n_atoms, width, work.likelihoods, work.ends)
 
 
 @leaf
-def start(
-    tables: Tables, y: np.ndarray, likelihood: np.ndarray, slot: Slot, scratch: Scratch
-) -> None:
+def start(tables: Tables, y: np.ndarray, likelihood: np.ndarray, slot: Slot) -> None:
     """Fill a slot from the atoms under each of which the frame is likeliest."""
-    atoms, members, x, bins = tables.atoms, slot.members, slot.x, slot.bins
-    eps, tiny = epsilon(y), 10 * tiniest(y)
+    atoms, members, x = tables.atoms, slot.members, slot.x
     likelihood = likelihood[: whole_vectors(len(atoms), likelihood)]
     for k in range(len(atoms), len(likelihood)):
         likelihood[k] = -np.inf
@@ -85,40 +89,55 @@ def start(
             distance = y.dtype.type(0)
             for b in range(len(y)):
                 distance += abs(atom[b] - y[b])
-            if distance < 4 * eps:  # The frame is this atom.
+            if distance < 4 * epsilon(y):  # The frame is this atom.
                 members[0], x[0], n, mass = members[j], 1.0, 1, 1.0
                 break
     for j in range(n):
         x[j] /= mass
     slot.progress.count, slot.progress.known, slot.progress.damping = n, 0, 0
+    slot.progress.width, slot.progress.moved = 0, 0.0
 
-    # The model gets a floor, so that the ratio is finite where these atoms are zero. At the
-    # optimum ``v >= y * cover``, which leaves the floor below the rounding error.
-    combine_rows(atoms, members, x, n, len(y), bins[MODEL])
+
+@leaf
+def widen(tables: Tables, y: np.ndarray, width: int, slot: Slot) -> None:
+    """Bring more bins into use. Estimates of the pulls stay valid, with a larger error."""
+    bins, first, eps, tiny = slot.bins, slot.progress.width, epsilon(y), 10 * tiniest(y)
+    combine_rows(tables.atoms, slot.members, slot.x, slot.progress.count, first, width, bins[MODEL])
     zero, one = splat(y, 0.0), splat(y, 1.0)
-    for b in range(0, len(y), lanes(y)):
+    moved = zero
+    for b in range(first, width, lanes(y)):
+        # The model gets a floor, so that the ratio is finite where these atoms are zero. At the
+        # optimum ``v >= y * cover``, which leaves the floor below the rounding error.
         frame = load(y, b)
         floor = frame * load(tables.cover, b) * splat(y, eps / 100) + splat(y, tiny)
         model = load(bins, (MODEL, b)) + floor
         dual, inverse = where_above(frame, zero, one, zero), one / model
+        misfit = (frame - model) * inverse
+        change = misfit * load(tables.balance, b)
+        moved += change * change
         store(bins, (FLOOR, b), floor)
         store(bins, (MODEL, b), model)
         store(bins, (INVERSE, b), inverse)
-        store(bins, (MISFIT, b), (frame - model) * inverse)
+        store(bins, (MISFIT, b), misfit)
+        store(bins, (ESTIMATED, b), zero)
         store(bins, (DUAL, b), dual)
         store(bins, (ROOT, b), square_root(dual * inverse))
+    slot.progress.width = width
+    slot.progress.moved += 1.001 * LEVELS * math.sqrt(total(moved))
 
 
 @leaf
-def query(
-    bins: np.ndarray, balance: np.ndarray, spare: np.ndarray, queries: Sketch, row: int
-) -> None:
+def query(slots: Slot, s: int, balance: np.ndarray, work: Workspace) -> None:
     """Put a slot's misfit in line for new estimates."""
-    for b in range(0, len(balance), lanes(bins)):
+    progress, bins = slots.progress[s], slots.bins[s]
+    row = work.scratch.spectrum[: progress.width]
+    for b in range(0, len(row), lanes(row)):
         misfit = load(bins, (MISFIT, b))
         store(bins, (ESTIMATED, b), misfit)
-        store(spare, b, misfit * load(balance, b))
-    round_row(spare, queries, row)
+        store(row, b, misfit * load(balance, b))
+    round_start(row, work.queries, s, work.ends)
+    length = LEVELS * work.queries.steps[s]
+    progress.rounding, progress.moved = LEVELS * product_error(work.queries) * length, 0.0
 
 
 @leaf
@@ -131,7 +150,9 @@ def measure_pulls(tables: Tables, slot: Slot, scratch: Scratch, fresh: bool, tol
     bounds = scratch.bounds[: whole_vectors(len(tables.atoms), pulls)]
     room = min(8 + n // 4 + len(tables.atoms) // 256, len(slot.members) - n)
     slack = slot.progress.rounding + slot.progress.moved
-    n_listed, strongest = _bound_pulls(tables, slot, slack, bounds)
+    width = slot.progress.width
+    penalty = tables.penalty if width == len(tables.cover) else tables.head_penalty
+    n_listed, strongest = _bound_pulls(tables, slot, penalty, slack, bounds)
     if not fresh and n_listed > len(tables.atoms) // 8 + 4:
         return STALE
     best = argmax(bounds, len(bounds))
@@ -153,10 +174,10 @@ def measure_pulls(tables: Tables, slot: Slot, scratch: Scratch, fresh: bool, tol
         for j in range(n + n_listed):
             pulls[j] = slot.estimates[listed[j]]
     else:
-        row_products(tables.atoms, listed, n + n_listed, slot.bins[MISFIT], pulls)
+        row_products(tables.atoms, listed, n + n_listed, slot.bins[MISFIT][:width], pulls)
     doubt = slack if trusted else 0.0
     for j in range(n + n_listed):
-        pulls[j] -= tables.penalty[listed[j]]
+        pulls[j] -= penalty[listed[j]]
         strongest = max(pulls[j] + doubt * tables.balanced.steps[listed[j]], strongest)
 
     slot.progress.count += _strongest_first(listed[n:], pulls[n:], n_listed, room, tol / 2)
@@ -166,14 +187,16 @@ def measure_pulls(tables: Tables, slot: Slot, scratch: Scratch, fresh: bool, tol
 
 
 @leaf
-def _bound_pulls(tables: Tables, slot: Slot, slack: float, bounds: np.ndarray) -> tuple[int, float]:
+def _bound_pulls(
+    tables: Tables, slot: Slot, penalty: np.ndarray, slack: float, bounds: np.ndarray
+) -> tuple[int, float]:
     """Bound the pulls outside the working set: ``estimate + slack * step - penalty``.
 
     Returns how many atoms may pull, and a bound on the pull of the others.
     """
     for k in range(0, len(bounds), lanes(bounds)):
         error = splat(bounds, slack) * load(tables.balanced.steps, k)
-        store(bounds, k, load(slot.estimates, k) + error - load(tables.penalty, k))
+        store(bounds, k, load(slot.estimates, k) + error - load(penalty, k))
     for k in range(len(tables.atoms), len(bounds)):
         bounds[k] = -1.0
     for j in range(slot.progress.count):
@@ -218,7 +241,9 @@ def extend_hessian(tables: Tables, slot: Slot, work: Workspace, rough: bool) -> 
     known, n, factor = slot.progress.known, slot.progress.count, work.factor
     if known == n:
         return
-    row, root = work.scratch.spectrum, slot.bins[ROOT]
+    if known == 0:
+        slot.progress.summed = slot.progress.width
+    row, root = work.scratch.spectrum[: slot.progress.summed], slot.bins[ROOT]
     peak = splat(row, epsilon(row))
     for b in range(0, len(row), lanes(row)):
         store(row, b, load(root, b) * load(tables.balance, b))
@@ -226,11 +251,14 @@ def extend_hessian(tables: Tables, slot: Slot, work: Workspace, rough: bool) -> 
     round_weights(row, largest(peak), work.weights)
     for j in range(n):
         k = slot.members[j]
-        if not rough or weigh_row(tables.balanced, k, work.weights, factor, j) < _ROUGH_SQUARE:
+        if (
+            not rough
+            or weigh_row(tables.balanced, k, work.weights, factor, j, len(row)) < _ROUGH_SQUARE
+        ):
             for b in range(0, len(row), lanes(row)):
                 store(row, b, load(tables.atoms, (k, b)) * load(root, b))
             round_row(row, factor, j)
-    extend_gram(factor, known, n, slot.hessian)
+    extend_gram(factor, known, n, len(row), slot.hessian)
     for j in range(known, n):  # An atom of the start may share no bin with the frame.
         slot.hessian[j, j] = max(slot.hessian[j, j], 1e-10)
     slot.progress.known = n
@@ -250,7 +278,7 @@ def search_line(atoms: np.ndarray, y: np.ndarray, slot: Slot, scratch: Scratch) 
             used[count], nonzero[count] = slot.members[j], target[j]
             count += target[j] > 0
             cost += target[j] - x[j]
-        combine_rows(atoms, used, nonzero, count, len(y), trial)
+        combine_rows(atoms, used, nonzero, count, 0, len(y), trial)
 
         # log(1 + u) >= u - u**2 / (2 + u + min(u, 0)), which is tight to the third order and
         # bounds the change in the objective without a logarithm.

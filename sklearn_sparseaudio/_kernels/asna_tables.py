@@ -1,6 +1,10 @@
-"""Dictionaries, laid out for ASNA. Several may be stacked, such as one for each class."""
+"""Dictionaries, laid out for ASNA. Several may be stacked, such as one for each class.
 
-from typing import NamedTuple
+Spectra at a high rate often hold almost nothing in their upper bins. A dictionary's *head* is the
+bins before that *tail*, or all of them if the tail would be short.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,16 +19,25 @@ from .simd import (
     padded_rows,
     splat,
     store,
+    total,
 )
 from .sketch import Sketch, empty_sketch, round_row
 
+TAIL = 5e-4
+"""The largest share of an atom or a frame that may lie in a tail."""
+
+_LONGEST_HEAD = 0.8
+_RUN = padded(1)
+
 
 class Tables(NamedTuple):
-    """Dictionaries in one precision. In a stack, `cover` and `balance` have a row for each."""
+    """Dictionaries in one precision. A stack has a `cover`, `balance` and `head` for each."""
 
     atoms: np.ndarray  # Padded rows, divided by their cost.
     cover: np.ndarray  # The largest atom value in each bin.
     penalty: np.ndarray  # The share of each atom's cost that is alpha.
+    head: Any  # Its padded length.
+    head_penalty: np.ndarray  # The share that is alpha or lies in the tail.
     balance: np.ndarray  # For each bin, a factor that moves from the atoms to the misfit.
     balanced: Sketch  # Of ``atoms / balance``.
     logs: Sketch  # Of ``log(atoms / cover)``.
@@ -62,6 +75,8 @@ def stack_tables(
         aligned_zeros((n_atoms, width), dtype),
         padded_rows(cover, dtype),
         penalty,
+        np.empty(len(cover), np.int64),
+        penalty.copy(),
         aligned_empty((len(cover), width), dtype),
         *(empty_sketch(n_read, width, dtype) for _ in range(2)),
     )
@@ -76,6 +91,7 @@ def _fill(
 ) -> None:
     tiny = splat(spare, 1e-12)
     for d in range(len(stack.cover)):
+        head = _RUN
         for k in range(edges[d], edges[d + 1]):
             scale = per_cost[k]
             for b in range(atoms.shape[1]):
@@ -86,16 +102,32 @@ def _fill(
                 store(spare, (1, b), logarithm((atom + tiny) / (load(stack.cover, (d, b)) + tiny)))
             round_row(spare[0], stack.balanced, k)
             round_row(spare[1], stack.logs, k)
+            while sum_from(head, stack.atoms[k]) > TAIL:
+                head += _RUN
+        stack.head[d] = head if head < _LONGEST_HEAD * spare.shape[1] else spare.shape[1]
+        for k in range(edges[d], edges[d + 1]):
+            stack.head_penalty[k] += sum_from(stack.head[d], stack.atoms[k])
 
 
 @leaf
-def tables_of(stack: Tables, edges: np.ndarray, d: int) -> Tables:
-    """Return one dictionary of a stack."""
+def sum_from(first: int, row: np.ndarray) -> float:
+    """Return ``row[first:].sum()``, for a padded row and place."""
+    sums = splat(row, 0.0)
+    for b in range(first, len(row), lanes(row)):
+        sums += load(row, b)
+    return total(sums)
+
+
+@leaf
+def tables_of(stack: Tables, edges: np.ndarray, d: int, split: bool) -> Tables:
+    """Return one dictionary of a stack. Unless `split`, it has no tail."""
     first, balanced, logs = edges[d], stack.balanced, stack.logs
     return Tables(
         stack.atoms[first : edges[d + 1]],
         stack.cover[d],
         stack.penalty[first:],
+        stack.head[d] if split else stack.cover.shape[1],
+        stack.head_penalty[first:],
         stack.balance[d],
         Sketch(balanced.values[first:], balanced.steps[first:]),
         Sketch(logs.values[first:], logs.steps[first:]),

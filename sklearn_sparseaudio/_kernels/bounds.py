@@ -13,17 +13,25 @@ from . import qp
 from .jit import leaf, leaf_kernel, per_thread, plain, spliced
 from .linalg import argmax, combine_rows, whole_vectors
 from .simd import aligned_zeros, lanes, load, padded, padded_rows, splat, square_root, store, total
-from .sketch import LEVELS, Sketch, empty_sketch, product_error, products, round_row, round_rows
+from .sketch import (
+    LEVELS,
+    Sketch,
+    empty_sketch,
+    product_error,
+    products,
+    round_row,
+    round_rows,
+    round_start,
+)
 
 _BATCH = 16
 _RUN = padded(1)
 _ROUNDING, _KL_ROUNDING = 2e-5, 1e-4  # Well above the float32 error in a bound.
 _ACCURACY = 1e-4  # Gradients below this are left: the bound is then looser but quicker.
 _GREEDY_STEPS = 10
-_TAIL = 0.05  # The length of the part of a unit atom that products may leave out.
+_ATOM_TAIL, _FRAME_TAIL = 0.05, 0.03  # The share of their lengths that products may leave out.
 _SHORTFALL = 1.6  # A KL code usually leaves less than this times the least-squares residual.
 _LEAD = 1.15  # Rivals this far behind the closest one seldom need to be solved.
-_ROUGH_REACH = 1.3  # The class that wins a sum is seldom further behind in an average frame.
 
 
 class _Batch(NamedTuple):
@@ -32,7 +40,8 @@ class _Batch(NamedTuple):
     row: np.ndarray
     sketch: Sketch
     products: np.ndarray
-    tails: np.ndarray  # The share of each frame's energy from each run of bins onwards.
+    ends: np.ndarray  # The bins of each frame that its sketch holds.
+    tails: np.ndarray  # The length of each unit frame from each run of bins onwards.
 
 
 @per_thread
@@ -40,9 +49,8 @@ def _batch(n_atoms: int, width: int) -> _Batch:
     row, out = (
         aligned_zeros(shape, np.float32) for shape in [(width,), (_BATCH, padded(n_atoms + 3))]
     )
-    return _Batch(
-        row, empty_sketch(_BATCH, width, np.float32), out, np.zeros((_BATCH, width // _RUN + 1))
-    )
+    ends, tails = np.zeros(_BATCH, np.int64), np.zeros((_BATCH, width // _RUN + 1), np.float32)
+    return _Batch(row, empty_sketch(_BATCH, width, np.float32), out, ends, tails)
 
 
 def _shapes(atoms: np.ndarray) -> np.ndarray:
@@ -144,6 +152,7 @@ class _Cones(NamedTuple):
     atoms: Sketch
     edges: np.ndarray
     extents: np.ndarray  # For each class, the bins past which its atoms have almost no energy.
+    tails: np.ndarray  # Runs of bins x atoms: the length of the part from that run onwards.
     grams: np.ndarray  # Each atom's products with those of its own class.
     along: np.ndarray  # Classes x atoms: their products with the class's unit axis.
     per_along: np.ndarray  # The inverses, and 0 for padding.
@@ -192,17 +201,19 @@ class ResidualBounds(_Bounds):
         grams = aligned_zeros((edges[-1], width), np.float32)
         along, per_along = aligned_zeros((2, len(classes), width), np.float32)
         extents = np.empty(len(classes), np.int64)
+        tails = np.zeros((sketch.values.shape[1] // _RUN + 1, edges[-1]), np.float32)
         for c, atoms in enumerate(map(_shapes, classes)):
             atoms *= np.vecdot(atoms, atoms)[:, np.newaxis] ** -0.5
             n, gram, rows = len(atoms), atoms @ atoms.T, padded_rows(atoms, np.float32)
             round_rows(rows, sketch, edges[c])
             runs = rows.reshape(n, -1, _RUN)
-            tails = np.cumsum(np.einsum("ijk,ijk->ij", runs, runs)[:, ::-1], axis=1).max(axis=0)
-            extents[c] = _RUN * np.count_nonzero(tails > _TAIL**2)
+            own = np.cumsum(np.einsum("ijk,ijk->ji", runs, runs)[::-1], axis=0)[::-1] ** 0.5
+            tails[:-1, edges[c] : edges[c + 1]] = own
+            extents[c] = _RUN * np.count_nonzero(own.max(axis=1) > _ATOM_TAIL)
             grams[edges[c] : edges[c + 1], :n] = gram
             along[c, :n] = gram.sum(axis=1) / math.sqrt(gram.sum())
             per_along[c, :n] = 1 / along[c, :n]
-        self._cones = _Cones(sketch, edges, extents, grams, along, per_along)
+        self._cones = _Cones(sketch, edges, extents, tails, grams, along, per_along)
 
     def __call__(self, frames: np.ndarray, reach: float | None) -> np.ndarray:
         """Return frames x classes. Bounds well over `reach` times a frame's least may be loose.
@@ -214,7 +225,7 @@ class ResidualBounds(_Bounds):
 
     def rough(self, frames: np.ndarray) -> np.ndarray:
         """Return frames x classes, from greedy steps alone."""
-        return self._bound(frames, _Effort(_ROUGH_REACH, np.inf, False), 0, len(self._cones.along))
+        return self._bound(frames, _Effort(1.0, np.inf, False), 0, len(self._cones.along))
 
     def tight(self, frames: np.ndarray, c: int) -> np.ndarray:
         """Return the best bounds for one class."""
@@ -242,40 +253,47 @@ def _bound_residuals(
     for first in range(0, len(frames), _BATCH):
         count = min(_BATCH, len(frames) - first)
         for i in range(count):
-            _scale(frames[first + i], batch.row)
-            round_row(batch.row, batch.sketch, i)
-            _measure_tails(batch.row, 1 / (LEVELS * batch.sketch.steps[i]), batch.tails[i])
-            batch.sketch.steps[i] = 1 / LEVELS  # Now it has unit length.
+            _take_frame(frames[first + i], batch, i)
         for c in range(first_class, first_class + out.shape[1]):
             start, stop, extent = cones.edges[c], cones.edges[c + 1], cones.extents[c]
-            products(batch.sketch, count, cones.atoms, start, stop, extent, batch.products)
+            products(
+                batch.sketch, count, cones.atoms, start, stop, extent, batch.products, batch.ends
+            )
         for i in range(count):
-            estimates, tails = batch.products[i], batch.tails[i]
-            _bound_classes(cones, first_class, estimates, tails, effort, fit, out[first + i])
+            _bound_classes(cones, first_class, batch, i, effort, fit, out[first + i])
 
 
 @leaf
-def _measure_tails(row: np.ndarray, scale: float, tails: np.ndarray) -> None:
-    energies, factor = splat(row, 0.0), splat(row, scale)
-    for run in range(len(row) // _RUN - 1, -1, -1):
+def _take_frame(frame: np.ndarray, batch: _Batch, i: int) -> None:
+    """Put a frame in the batch, at unit length and without its faint last bins."""
+    row, tails = batch.row, batch.tails[i]
+    _scale(frame, row)
+    energies = splat(row, 0.0)
+    for run in range(len(tails) - 2, -1, -1):
         for b in range(run * _RUN, (run + 1) * _RUN, lanes(row)):
-            energies += (load(row, b) * factor) * (load(row, b) * factor)
+            energies += load(row, b) * load(row, b)
         tails[run] = total(energies)
+    scale, n_runs = np.float32(1 / math.sqrt(tails[0]) if tails[0] > 0 else 0), 0
+    for run in range(len(tails)):
+        tails[run] = math.sqrt(tails[run]) * scale
+        n_runs += tails[run] > _FRAME_TAIL
+    round_start(row[: max(n_runs, 1) * _RUN], batch.sketch, i, batch.ends)
+    batch.sketch.steps[i] *= scale
 
 
 @spliced
 def _bound_classes(
     cones: _Cones,
     first: int,
-    estimates: np.ndarray,
-    tails: np.ndarray,
+    batch: _Batch,
+    f: int,
     effort: _Effort,
     fit: _Fit,
     out: np.ndarray,
 ) -> None:
     """Bound a frame's residuals, starting with the class of the nearest atom."""
     n, leader = len(out), 0
-    nearest = argmax(estimates, cones.edges[-1]) if n > 1 else 0
+    nearest = argmax(batch.products[f], cones.edges[-1]) if n > 1 else 0
     while leader < n - 1 and cones.edges[first + leader + 1] <= nearest:
         leader += 1
     enough = np.inf
@@ -283,7 +301,7 @@ def _bound_classes(
         i = (leader + turn) % n
         out[i] = 0.0
         if turn == 0 or enough <= 1 or not effort.tight:  # Or else no bound can be enough.
-            _take_products(cones, first + i, estimates, tails, fit)
+            _take_products(cones, first + i, batch, f, fit)
             out[i], residual = _descend(cones, first + i, enough, fit)
             enough = min(enough, effort.reach * _SHORTFALL * max(residual, _ACCURACY))
 
@@ -297,7 +315,7 @@ def _bound_classes(
                 i, lowest = other, out[other]
         if i == leader and not (least * _SHORTFALL < enough and out[i] < enough):
             break
-        _take_products(cones, first + i, estimates, tails, fit)
+        _take_products(cones, first + i, batch, f, fit)
         out[i], fit.done[i] = max(out[i], _least_squares(cones, first + i, fit)), True
         least = min(least, out[i])
         if i == leader:
@@ -307,16 +325,21 @@ def _bound_classes(
 
 
 @leaf
-def _take_products(
-    cones: _Cones, c: int, estimates: np.ndarray, tails: np.ndarray, fit: _Fit
-) -> None:
+def _take_products(cones: _Cones, c: int, batch: _Batch, f: int, fit: _Fit) -> None:
     """Start a class from x = 0, with its products rounded up."""
-    own = estimates[cones.edges[c] : cones.edges[c + 1]]
-    error = np.float32(
-        product_error(cones.atoms) + _TAIL * math.sqrt(tails[cones.extents[c] // _RUN])
+    first, end, run = (
+        cones.edges[c],
+        cones.edges[c + 1],
+        min(cones.extents[c], batch.ends[f]) // _RUN,
     )
+    own, tails, tail = (
+        batch.products[f][first:end],
+        cones.tails[run][first:end],
+        batch.tails[f, run],
+    )
+    error = np.float32(product_error(cones.atoms))
     for k in range(len(own)):
-        fit.products[k] = fit.gradient[k] = own[k] + error
+        fit.products[k] = fit.gradient[k] = own[k] + error + tail * tails[k]
     for k in range(len(own), whole_vectors(len(own), own)):
         fit.products[k] = fit.gradient[k] = 0.0
 
@@ -356,7 +379,7 @@ def _least_squares(cones: _Cones, c: int, fit: _Fit) -> float:
     for k in range(n):
         fit.used[count], fit.gradient[count] = k, x[k]
         count += x[k] > 0
-    combine_rows(gram, fit.used, fit.gradient, count, whole_vectors(n, x), fitted)
+    combine_rows(gram, fit.used, fit.gradient, count, 0, whole_vectors(n, x), fitted)
     energy = on_axis = t = 0.0
     for k in range(n):
         energy += x[k] * fitted[k]

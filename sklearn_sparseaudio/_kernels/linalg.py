@@ -49,12 +49,18 @@ def row_products(
 
 @leaf
 def combine_rows(
-    matrix: np.ndarray, rows: np.ndarray, weights: np.ndarray, n: int, width: int, out: np.ndarray
+    matrix: np.ndarray,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    n: int,
+    first: int,
+    end: int,
+    out: np.ndarray,
 ) -> None:
-    """Set ``out[:width] = weights[:n] @ matrix[rows[:n]]``, four vectors at a time."""
+    """Set ``out[first:end]`` to that part of ``weights[:n] @ matrix[rows[:n]]``."""
     step = lanes(matrix)
-    last = width - step
-    for i in range(0, width, 4 * step):
+    last = end - step
+    for i in range(first, end, 4 * step):
         j, k, m = min(i + step, last), min(i + 2 * step, last), min(i + 3 * step, last)
         a = b = c = d = splat(matrix, 0.0)
         for term in range(n):

@@ -103,7 +103,7 @@ def minimize(
             pivot = max(pivot, size * ridge)
         for k in range(count):
             weights[k] = updates[k, np.uint64(j)] * pivots[k]
-        combine_rows(updates, order, weights, count, width, column)
+        combine_rows(updates, order, weights, count, 0, width, column)
         if binding:
             descent[j] += start[j] * size
         inverse = splat(out, 1.0 / pivot)

@@ -125,6 +125,16 @@ def round_row(source: np.ndarray, sketch: Sketch, row: int) -> None:
 
 
 @leaf
+def round_start(source: np.ndarray, sketch: Sketch, row: int, ends: np.ndarray) -> None:
+    """Make ``sketch[row]`` of `source` and zeros after it, and note in `ends` where those begin."""
+    round_row(source, sketch, row)
+    ends[row] = len(source)
+    rest = sketch.values[row][len(source) :]
+    for i in range(len(rest)):
+        rest[i] = 0
+
+
+@leaf
 def round_weights(weights: np.ndarray, peak: float, sketch: Sketch) -> None:
     """Make ``sketch[0]`` of weights from 0 to `peak`, as unsigned integers for `weigh_row`."""
     _round_to(peak / 65_500, weights, sketch, 0)
@@ -147,7 +157,7 @@ def multiply_pairs(builder: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
-def _weigh(_: Any, source: Any, k: Any, weights: Any, out: Any, row: Any) -> Any:
+def _weigh(_: Any, source: Any, k: Any, weights: Any, out: Any, row: Any, width: Any) -> Any:
     """Set ``out[row] = source[k] * weights[0] >> 16``, and return the sum of its squares."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -163,10 +173,9 @@ def _weigh(_: Any, source: Any, k: Any, weights: Any, out: Any, row: Any) -> Any
                 strict=True,
             )
         ]
-        width = builder.extract_value(context.make_array(out)(context, builder, args[3]).shape, 1)
         wide = ir.VectorType(ir.IntType(32), 2 * _PAIRS)
         energy = cgutils.alloca_once_value(builder, ir.VectorType(ir.IntType(32), _PAIRS)(None))
-        with cgutils.for_range(builder, builder.udiv(width, width.type(2 * _PAIRS))) as loop:
+        with cgutils.for_range(builder, builder.udiv(args[5], first.type(2 * _PAIRS))) as loop:
             *inputs, target = (builder.gep(start, [loop.index]) for start in rows)
             a, b = (builder.zext(builder.load(place, align=4), wide) for place in inputs)
             high = builder.lshr(builder.mul(a, b), wide([16] * 2 * _PAIRS))
@@ -178,19 +187,19 @@ def _weigh(_: Any, source: Any, k: Any, weights: Any, out: Any, row: Any) -> Any
         return builder.extract_element(energy, ir.IntType(32)(0))
 
     if out.dtype != types.int16:
-        return types.int32(source, k, weights, out, row), lambda *_: ir.IntType(32)(0)
-    return types.int32(source, types.intp, weights, out, types.intp), generate
+        return types.int32(source, k, weights, out, row, width), lambda *_: ir.IntType(32)(0)
+    return types.int32(source, types.intp, weights, out, types.intp, types.intp), generate
 
 
 @leaf
-def weigh_row(source: Sketch, k: int, weights: Sketch, out: Sketch, row: int) -> float:
-    """Make ``out[row]`` of the non-negative ``source[k] * weights[0]``, without leaving 16 bits.
+def weigh_row(source: Sketch, k: int, weights: Sketch, out: Sketch, row: int, width: int) -> float:
+    """Make ``out[row, :width]`` of the non-negative ``source[k] * weights[0]``, all in 16 bits.
 
     Returns the row's mean square in steps, of which rounding may have taken up to one from each
     entry. That is 0, and nothing is made, if `out` is not of integers.
     """
     out.steps[row] = source.steps[k] * weights.steps[0] * 2**16
-    return _weigh(source.values, k, weights.values, out.values, row) / out.values.shape[1]
+    return _weigh(source.values, k, weights.values, out.values, row, width) / width
 
 
 def _prefetch(builder: Any, address: Any) -> None:
@@ -272,22 +281,30 @@ _store_tile, _store_transposed = _tile_store(_CELLS.tolist()), _tile_store(_CELL
 
 
 @leaf
-def products(a: Sketch, n: int, b: Sketch, start: int, stop: int, width: int, out: Any) -> None:
+def products(
+    a: Sketch, n: int, b: Sketch, start: int, stop: int, width: int, out: Any, ends: Any = None
+) -> None:
     """Set ``out[:n, start:stop] = a[:n, :width] @ b[start:stop, :width].T``, for a few rows of `a`.
 
-    `width` is padded. Whole tiles are written, so up to three more rows and columns.
+    `width` is padded. Whole tiles are written, so up to three more rows and columns. If the rows
+    were made by `round_start`, their `ends` save time.
     """
     for j in range(start, stop, 4):
         for i in range(0, n, TILE_ROWS):
+            used = width
+            if ends is not None:
+                used = 0
+                for row in range(TILE_ROWS):
+                    used = max(min(ends[np.uint64(i + row)], width), used)
             ahead = j + 4 + i // TILE_ROWS % 2 * 2
-            _store_tile(out, i, j, _tile(a, i, b, j, width, ahead))
+            _store_tile(out, i, j, _tile(a, i, b, j, used, ahead))
 
 
 @leaf
-def extend_gram(a: Sketch, known: int, n: int, out: np.ndarray) -> None:
-    """Fill the rows and columns from `known` up to `n` of ``a @ a.T``, in whole tiles."""
+def extend_gram(a: Sketch, known: int, n: int, width: int, out: np.ndarray) -> None:
+    """Fill whole tiles, from `known` up to `n`, of the Gram matrix of ``a[:, :width]``."""
     for j in range(0, n, 4):
         for i in range(max(j, known - known % TILE_ROWS), n, TILE_ROWS):
-            tile = _tile(a, i, a, j, a.values.shape[1], None)
+            tile = _tile(a, i, a, j, width, None)
             _store_tile(out, i, j, tile)
             _store_transposed(out, j, i, tile)

@@ -89,7 +89,7 @@ class DistortionRule:
         limits = np.empty(len(rows), LIMITS)
         limits["ceiling"] = 10 ** (-(wins + _CLEAR) / 10)
         limits["floor"] = 10 ** (-(loses - _CLEAR) / 10)
-        limits["leeway"] = _LEEWAY * hasty
+        limits["leeway"] = _LEEWAY * hasty if self._kl else 0  # A squared error is known too late.
         pairs = Pairs(rows, classes, limits)
         codes, settled = self._coder.encode_pairs(frames, pairs, self._edges, kl=self._kl)
         ranges, solved = np.empty((2, len(rows))), ~settled
