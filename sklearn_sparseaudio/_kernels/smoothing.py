@@ -4,6 +4,7 @@ import numpy as np
 
 from .decibels import PER_NEPER, decibels
 from .jit import kernel, leaf
+from .parts import mirrored
 
 
 @kernel
@@ -31,10 +32,7 @@ def smoothing_errors(frames: np.ndarray, reach: int, kl: bool) -> np.ndarray:
             frame[b] = frames[f, b] / peak
         total = 0.0
         for i in range(n_bins + 2 * reach):
-            b = i - reach
-            while not 0 <= b < n_bins:
-                b = -1 - b if b < 0 else 2 * n_bins - 1 - b
-            sums[i + 1] = total = total + frame[np.uint64(b)]
+            sums[i + 1] = total = total + frame[np.uint64(mirrored(i - reach, n_bins))]
         later = sums[width:]
         for b in range(n_bins):
             smooth[b] = (later[b] - sums[b]) / width

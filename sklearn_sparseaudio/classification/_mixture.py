@@ -1,11 +1,11 @@
 """How much of a frame each source makes, where several may sound at once."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
+from .._kernels.jit import plain
+from .._kernels.parts import parts_of
 from ..utils import snapshot
 from ._scorer import model_scores
 
@@ -27,9 +27,8 @@ class Mixture:
         """Return each class's share of each frame's energy, and the score of the whole code."""
         peaks = frames.max(axis=1, keepdims=True)
         frames = frames / np.where(peaks > 0, peaks, 1)
-        codes, atoms = self._coder.encode_block(frames), self._coder.components_
-        # Unlike a product in BLAS, a sparse one gives a row the same result in any block.
-        parts = np.array([csr_array(codes[:, a:b]) @ atoms[a:b] for a, b in pairwise(self._bounds)])
+        codes = self._coder.encode_block(frames)
+        parts = parts_of(codes, plain(self._coder.components_), self._bounds)
         whole = parts.sum(axis=0)
         parts *= np.divide(frames, whole, out=np.zeros_like(whole), where=whole > 0)
         energies = ((parts**2) ** (1 / self._power)).sum(axis=2, dtype=np.float64).T

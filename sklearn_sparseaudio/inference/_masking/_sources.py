@@ -1,16 +1,18 @@
 """Estimating the spectra of known sources in a mixture, by coding it on all their atoms."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d, uniform_filter1d
+from scipy.ndimage import uniform_filter1d
 from scipy.special import rel_entr
 
+from ..._kernels.jit import plain
+from ..._kernels.parts import parts_of, smoothed_rows
 from ...coding import ASNACoder
 from ...utils import MAX_ATOMS, unit_rows
 from ._masker import SoftMasker
+from ._rows import gaussian
 
 # The spectra of stationary Gaussian noise have a diversity of 0.14. Speech and tunes have over 0.5.
 _GAUSSIAN_DIVERSITY, _STEADY_DIVERSITY = 0.14, 0.24
@@ -123,14 +125,11 @@ class SourceCoder:
         unsteadiness /= totals[1].sum(axis=1, keepdims=True) + tiny
         return Estimates(totals[1] * (_SHORTFALL * peak), totals[0] * peak, unsteadiness, shares)
 
-    def _code(self, frames: np.ndarray, chosen: list[int]) -> Iterator[np.ndarray]:
-        """Yield the magnitudes that each chosen source has in the joint code."""
+    def _code(self, frames: np.ndarray, chosen: list[int]) -> np.ndarray:
+        """Return the magnitudes that each chosen source has in the joint code."""
         tables = [self._sources[k].atoms for k in chosen]
         coder = ASNACoder(alpha=1.0, tol=_TOL, n_jobs=self._n_jobs).adopt(np.concatenate(tables))
-        codes = coder.encode(frames)
-        bounds = pairwise(np.cumsum([0, *map(len, tables)]))
-        for table, (first, last) in zip(tables, bounds, strict=True):
-            yield codes[:, first:last] @ table
+        return parts_of(coder.encode(frames), coder.components_, np.cumsum([0, *map(len, tables)]))
 
     def _find_present(self, probes: np.ndarray) -> list[int]:
         """Drop sources, the least used first, unless some moment fits much worse without them."""
@@ -141,7 +140,7 @@ class SourceCoder:
         misfit, use = self._misfit(probes, present)
         batch = len(present) // 3  # Models with many classes would take long one by one.
         while len(present) > max(1, len(needed)):
-            doubtful = [present[i] for i in np.argsort(use) if present[i] not in needed]
+            doubtful = [present[i] for i in np.argsort(use.max(axis=1)) if present[i] not in needed]
             dropped = doubtful[: max(1, min(batch, len(doubtful) // 3))]
             others = [k for k in present if k not in dropped]
             kinds = set(self.steady[dropped])
@@ -149,25 +148,35 @@ class SourceCoder:
                 rise = _LAST_RISE
             else:
                 rise = _RIVAL_RISE if len(dropped) == 1 and kinds == {False} else _RISE
-            new_misfit, new_use = self._misfit(probes, others)
-            if (new_misfit <= misfit * (1 + rise)).all():
-                present, misfit, use = others, new_misfit, new_use
+            busiest = int(use[np.isin(present, dropped)].sum(axis=0).argmax())
+            if found := self._within(probes, others, misfit * (1 + rise), busiest):
+                present, (misfit, use) = others, found
             elif len(dropped) > 1:
                 batch = len(dropped) // 2
             else:
                 needed.update(dropped)
         return present
 
+    def _within(
+        self, probes: np.ndarray, chosen: list[int], limits: np.ndarray, doubtful: int
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """Return `_misfit` if no moment passes its limit. The doubtful one is tried alone first."""
+        if len(probes) > 2 * _MOMENT:
+            first = min(max(doubtful - _MOMENT // 2, 0), len(probes) - _MOMENT)
+            misfit, _ = self._misfit(probes[first : first + _MOMENT], chosen)
+            if misfit[_MOMENT // 2] > limits[first + _MOMENT // 2]:
+                return None
+        misfit, use = self._misfit(probes, chosen)
+        return (misfit, use) if (misfit <= limits).all() else None
+
     def _misfit(self, probes: np.ndarray, chosen: list[int]) -> tuple[np.ndarray, np.ndarray]:
-        """Return the divergence in each moment, and each source's largest share of any moment."""
-        totals, sums = np.full_like(probes, np.finfo(np.float32).tiny), []
-        for own in self._code(probes, chosen):
-            totals += own
-            sums.append(own.sum(axis=1))
+        """Return the divergence in each moment, and sources x moments of shares."""
+        parts = self._code(probes, chosen)
+        totals = parts.sum(axis=0) + np.finfo(np.float32).tiny
         spectra, fits = (rows / rows.sum(axis=1, keepdims=True) for rows in (probes, totals))
         divergences = np.vecdot(spectra, np.log((spectra + 1e-9) / (fits + 1e-9)))
-        shares = uniform_filter1d(np.array(sums) / totals.sum(axis=1), _MOMENT)
-        return uniform_filter1d(divergences + 1e-3, _MOMENT), shares.max(axis=1)
+        shares = uniform_filter1d(parts.sum(axis=2) / totals.sum(axis=1), _MOMENT)
+        return uniform_filter1d(divergences + 1e-3, _MOMENT), shares
 
 
 def _steadied(estimate: np.ndarray, mixture: np.ndarray) -> np.ndarray:
@@ -176,9 +185,9 @@ def _steadied(estimate: np.ndarray, mixture: np.ndarray) -> np.ndarray:
     The sign of pulses is that much of the average exceeds the mixture, in the gaps between them.
     """
     average = _smooth(estimate, _STEADY_SIGMA)
-    totals = average.sum(axis=1) + np.finfo(np.float32).tiny
-    excess = _smooth(np.maximum(average - mixture, 0).sum(axis=1) / totals, _STEADY_SIGMA)
-    pulsed = np.interp(excess, [_STEADY_EXCESS, _PULSED_EXCESS], [0, 1])[:, np.newaxis]
+    totals = average.sum(axis=1, keepdims=True) + np.finfo(np.float32).tiny
+    excess = np.maximum(average - mixture, 0).sum(axis=1, keepdims=True) / totals
+    pulsed = np.interp(_smooth(excess, _STEADY_SIGMA), [_STEADY_EXCESS, _PULSED_EXCESS], [0, 1])
     return pulsed * estimate + (1 - pulsed) * average
 
 
@@ -205,4 +214,5 @@ def _bumps(n_bins: int, spacing: int, cost: float) -> np.ndarray:
 
 
 def _smooth(rows: np.ndarray, sigma: float) -> np.ndarray:
-    return gaussian_filter1d(rows, sigma, axis=0, truncate=_TRUNCATE)
+    weights = gaussian(sigma, *[round(_TRUNCATE * sigma)] * 2)
+    return smoothed_rows(plain(rows), (weights / weights.sum()).astype(rows.dtype))
