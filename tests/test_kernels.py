@@ -6,11 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import correlate1d, uniform_filter1d
 from scipy.special import kl_div
 
 from sklearn_sparseaudio._kernels.iht import _list_best, _workspaces
+from sklearn_sparseaudio._kernels.parts import parts_of, smoothed_rows
 from sklearn_sparseaudio._kernels.patches import cut_clip
+from sklearn_sparseaudio._kernels.samples import flat_runs, quiet_mean, ranges
 from sklearn_sparseaudio._kernels.smoothing import smoothing_errors
 from sklearn_sparseaudio._kernels.spectrogram import shift_bands
 from sklearn_sparseaudio._kernels.tiles import Projection
@@ -93,3 +95,35 @@ def test_the_shortlist_is_the_best_of_each_lanes_best_two(seed, width):
     assert_allclose(list_best(growth.every, growth.shortlist), gains.max(), rtol=2**-9)
     finalists = np.sort(gains.reshape(-1, 16), axis=0)[-2:].ravel()
     assert_array_equal(gains[growth.shortlist.atoms[:16]], np.sort(finalists)[:-17:-1])
+
+
+@given(seed=SEEDS, n=st.integers(1, 300), shortest=st.integers(2, 12))
+def test_ranges_and_flat_runs_of_samples(seed, n, shortest):
+    random = np.random.default_rng(seed)
+    samples = random.normal(size=n).repeat(random.integers(1, 14, n))[:n].astype(np.float32)
+    starts = np.sort(random.integers(n, size=9))
+    highs, lows = (each.reduceat(samples, starts) for each in (np.maximum, np.minimum))
+    assert_array_equal(ranges(samples, starts), highs.astype(float) - lows)
+    edges = np.flatnonzero(np.diff(samples, prepend=np.inf, append=np.inf))
+    runs = np.column_stack([edges[:-1], edges[1:]])[np.diff(edges) >= shortest]
+    assert_array_equal(flat_runs(samples, shortest, 0.0), runs)
+
+
+@given(seed=SEEDS, n=st.integers(20, 99))
+def test_the_quiet_mean_trusts_steady_blocks(seed, n):
+    random = np.random.default_rng(seed)
+    samples, window = random.normal(3, np.linspace(0.1, 2, n)), random.random(20)
+    blocks = samples[: n // 20 * 20].reshape(-1, 20)
+    means = np.average(blocks, 1, window)
+    expected = np.average(means, weights=1 / (((blocks.T - means) ** 2).sum(axis=0) + 0.1))
+    assert_allclose(quiet_mean(np.float32(samples), np.float32(window), 0.1), expected, 1e-5)
+
+
+@given(seed=SEEDS, n_rows=st.integers(1, 9), reach=st.integers(0, 12))
+def test_sums_of_rows(seed, n_rows, reach):
+    random = np.random.default_rng(seed)
+    rows, weights = random.random((n_rows, 11), np.float32), random.random(2 * reach + 1, "f4")
+    assert_allclose(smoothed_rows(rows, weights), correlate1d(rows, weights, axis=0), 1e-5)
+    codes, cut = random.normal(size=(3, n_rows)).clip(0).astype(np.float32), reach % n_rows
+    expected = [codes[:, part] @ rows[part] for part in (slice(cut), slice(cut, None))]
+    assert_allclose(parts_of(codes, rows, np.array([0, cut, n_rows])), expected, 1e-5)

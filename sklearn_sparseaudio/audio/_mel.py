@@ -39,8 +39,10 @@ def mel_power(
     if len(waveform) < len(window):
         waveform = np.pad(waveform, (0, len(window) - len(waveform)))
     n_bands = filters.shape[1]
-    whole = np.pad(filters, ((0, 0), (0, -n_bands % _LANES))) if n_bands % _LANES else filters
-    whole = np.require(whole, requirements=["C", "W"])
+    whole = np.require(filters, requirements="CW")
+    if n_bands % _LANES:
+        whole = np.zeros((len(filters), n_bands + -n_bands % _LANES), filters.dtype)
+        whole[:, :n_bands] = filters
     blocks = [
         band_power(spectra.view(spectra.real.dtype), whole)[:, :n_bands]
         for spectra in stft_blocks(waveform, window, hop)

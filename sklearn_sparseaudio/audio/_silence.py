@@ -10,8 +10,9 @@ def levels(samples: np.ndarray, starts: np.ndarray) -> np.ndarray:
 
     Unlike a magnitude, a range takes no notice of a constant offset.
     """
-    highs, lows = np.maximum.reduceat(samples, starts), np.minimum.reduceat(samples, starts)
-    return np.subtract(highs, lows, dtype=np.float64)
+    from .._kernels.samples import ranges  # Reading audio needs no numba.
+
+    return ranges(np.require(samples, requirements="CW"), starts)
 
 
 def is_silent(blocks: Iterable[np.ndarray]) -> bool:

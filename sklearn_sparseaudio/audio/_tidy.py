@@ -22,6 +22,8 @@ def tidy(waveform: Waveform, sr: int, trim_db: float | None) -> tuple[Waveform, 
     The ends are cut off as far as they stay `trim_db` under the peak. With None, the ends and the
     dropouts stay, and so each sample keeps its time. A constant waveform becomes zeros.
     """
+    from .._kernels.samples import flat_runs  # Reading audio needs no numba.
+
     size = max(2, round(sr * _BLOCK_SECONDS))
     starts = np.arange(0, max(1, len(waveform) - 1), size)
     swings = levels(waveform, starts) if len(waveform) else np.zeros(1)
@@ -36,7 +38,7 @@ def tidy(waveform: Waveform, sr: int, trim_db: float | None) -> tuple[Waveform, 
         waveform = _trim(waveform, swings, size, peak * 10 ** (-trim_db / 20))
     samples = waveform / np.float32(peak)  # Squares of extreme levels would overflow float32.
 
-    gaps = _gaps(samples, max(8, round(sr * _SHORTEST_GAP)))
+    gaps = flat_runs(samples, max(8, round(sr * _SHORTEST_GAP)), _FLAT)
     if len(gaps):
         sounding = np.ones(len(samples), bool)
         for start, stop in gaps:
@@ -53,11 +55,11 @@ def tidy(waveform: Waveform, sr: int, trim_db: float | None) -> tuple[Waveform, 
 
 def _trim(waveform: Waveform, swings: np.ndarray, size: int, level: float) -> Waveform:
     """Keep the samples from the first to the last that leaves the quiet beside it by `level`."""
-    loud = np.flatnonzero(swings > 2 * level)
+    loud, mean = np.flatnonzero(swings > 2 * level), waveform.mean()
 
     def quiet_length(samples: Waveform, n_quiet: int) -> int:
         start = max(0, n_quiet - size)
-        rest = (samples[start:n_quiet] if n_quiet >= size else samples).mean()
+        rest = samples[start:n_quiet].mean() if n_quiet >= size else mean
         return start + int((np.abs(samples[start : n_quiet + 2 * size] - rest) > level).argmax())
 
     first = quiet_length(waveform, loud[0] * size)
@@ -70,26 +72,12 @@ def _offset(samples: Waveform, sr: int) -> np.float32:
 
     The plain mean of a loud burst is not quite 0, and would show in the quiet around it.
     """
+    from .._kernels.samples import quiet_mean
+
     size = max(2, round(sr * _OFFSET_SECONDS))
     if len(samples) < size:
         return samples.mean()
-    blocks, window = (
-        samples[: len(samples) // size * size].reshape(-1, size) - samples[0],
-        hann(size),
-    )
-    means = blocks @ (window / window.sum())
-    blocks -= means[:, np.newaxis]
-    return samples[0] + np.average(means, weights=1 / (np.vecdot(blocks, blocks) + _FLAT**2))
-
-
-def _gaps(samples: Waveform, shortest: int) -> np.ndarray:
-    """Return the start and the stop of each run of at least `shortest` equal samples."""
-    flat = np.abs(samples[1:] - samples[:-1]) <= _FLAT
-    if np.count_nonzero(flat) < shortest - 1:
-        return np.empty((0, 2), int)
-    runs = np.flatnonzero(np.diff(flat, prepend=False, append=False)).reshape(-1, 2)
-    runs[:, 1] += 1
-    return runs[runs[:, 1] - runs[:, 0] >= shortest]
+    return np.float32(quiet_mean(samples, hann(size), _FLAT**2))
 
 
 def _close_dropouts(samples: Waveform, gaps: np.ndarray, sr: int) -> Waveform:

@@ -1,6 +1,7 @@
 """Framing a stream that arrives in blocks of any size."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -36,18 +37,21 @@ class Windower:
 
     def push(self, block: np.ndarray) -> np.ndarray:
         """Return the stretch of the windows that `block` completes, which may be empty."""
-        if self._items is None:
-            self._items = np.zeros((self._lead, *block.shape[1:]), block.dtype)
-        items = np.concatenate([self._items, block])
+        items = self._joined(block)
         return self._take(items, min(self.count(items), len(items) // self._hop))
 
-    def flush(self) -> np.ndarray:
-        """End the stream, padding with zeros until it has had one window for each hop begun."""
-        if self._items is None:
+    def flush(self, *blocks: np.ndarray) -> np.ndarray:
+        """End the stream after these blocks, with zeros until each hop begun has had a window."""
+        if self._items is None and not blocks:
             return np.empty(0, np.float32)
-        n = max(0, -(-(len(self._items) - self._lead) // self._hop))
-        padding = np.zeros((self._length, *self._items.shape[1:]), self._items.dtype)
-        return self._take(np.concatenate([self._items, padding]), n)
+        like: Any = blocks[0] if blocks else self._items
+        items = self._joined(*blocks, np.zeros((self._length, *like.shape[1:]), like.dtype))
+        return self._take(items, max(0, -(-(len(items) - self._length - self._lead) // self._hop)))
+
+    def _joined(self, *blocks: np.ndarray) -> np.ndarray:
+        if self._items is None:
+            self._items = np.zeros((self._lead, *blocks[0].shape[1:]), blocks[0].dtype)
+        return np.concatenate([self._items, *blocks])
 
     def _take(self, items: np.ndarray, n: int) -> np.ndarray:
         self._items = items[n * self._hop :].copy()

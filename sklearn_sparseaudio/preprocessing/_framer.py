@@ -62,8 +62,8 @@ class Framer(WindowTransformer):
         self.frame_length_ = self.hop_length_ = int(self.frame_length)
 
     def transform_waveform(self, waveform: Waveform) -> NDArray[np.float32]:
-        padded = np.pad(waveform, (0, -len(waveform) % self.frame_length_))
-        return padded.reshape(-1, self.frame_length_)
+        padding = np.zeros(-len(waveform) % self.frame_length_, waveform.dtype)
+        return np.concatenate([waveform, padding]).reshape(-1, self.frame_length_)
 
     def transform_windows(self, windows: NDArray[np.float32]) -> NDArray[np.float32]:
         return windows

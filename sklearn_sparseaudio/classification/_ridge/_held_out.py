@@ -51,13 +51,18 @@ def hold_out(ridge: ExactRidge | SubsetRidge, examples: Examples, chosen: np.nda
             usable[tested.labels == label] = False
     for group in np.unique(tested.groups[usable]):
         gone = [group, *twins.get(group, ())]
-        block = np.flatnonzero(np.isin(tested.groups, gone))
+        block = np.flatnonzero(_among(tested.groups, gone))
         own = tested.groups[block] == group
         predictions[block[own]] = ridge.without(block)[own]
-        left = (centers.labels != FOREIGN) & ~np.isin(centers.groups, gone)
+        left = (centers.labels != FOREIGN) & ~_among(centers.groups, gone)
         nearness[block[own]] = ridge.kernel[block[own]].max(axis=1, where=left, initial=0)
     fitted = ridge.kernel @ ridge.coef.astype(ridge.kernel.dtype)
     return HeldOut(rows[usable], predictions[usable], fitted[usable], nearness[usable])
+
+
+def _among(groups: np.ndarray, few: list[int]) -> np.ndarray:
+    """As `np.isin`, whose preparations would take most of the time of holding a group out."""
+    return np.equal.outer(few, groups).any(axis=0)
 
 
 def _twins(kernel: np.ndarray, tested: Examples, centers: Examples) -> dict[int, list[int]]:

@@ -318,7 +318,8 @@ class AnomalyDetector(OutlierMixin, CachingEstimator):
             for indices, description, out in zip(members, described, distances, strict=True):
                 out[held[indices]] = normal.distances(description.select(held[indices]))
         spectra, self.exemplars_ = learn(np.ones(len(sizes), bool))
-        self.spectra_, self.scatters_ = map(list, zip(*spectra, strict=True))
+        self.spectra_ = [each.atoms for each in spectra]
+        self.scatters_ = [each.scatter for each in spectra]
         self.spreads_ = np.hypot([d.std(axis=0) for d in distances], _LEAST_SPREAD)
         usual = np.array([np.median(d, axis=0) for d in distances])
         self.centres_ = usual + _handicaps(self.scatters_[1]) * self.spreads_
@@ -348,8 +349,8 @@ class AnomalyDetector(OutlierMixin, CachingEstimator):
         return parts(len(self.components_), len(self.band_edges_) - 2)
 
     def _normal(self) -> Normal:
-        spectra = list(map(Spectra, self.spectra_, self.scatters_))
-        return self._cached("normal", lambda: Normal(spectra, self.exemplars_, self._parts()))
+        spectra = map(Spectra, self.spectra_, self.scatters_)
+        return self._cached("normal", lambda: Normal([*spectra], self.exemplars_, self._parts()))
 
     def _scores(self, distances: np.ndarray, rung: int) -> np.ndarray:
         """Join the views of windows of one length."""

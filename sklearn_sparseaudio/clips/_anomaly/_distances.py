@@ -1,6 +1,7 @@
 """How far windows are from normal sound: what two kinds of dictionary leave unexplained."""
 
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -14,17 +15,16 @@ _LEAST_DISTANCE = 0.05
 
 
 def _squared_distances(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-    products = rows @ others.T
-    return np.maximum(
-        np.square(rows).sum(axis=-1)[..., None] + np.square(others).sum(1) - 2 * products, 0
-    )
+    energies = np.vecdot(rows, rows)[..., np.newaxis] + np.vecdot(others, others)
+    return np.maximum(energies - 2 * (rows @ others.T), 0)
 
 
-class Spectra(NamedTuple):
+class Spectra:
     """A dictionary of spectra with their levels, and how normal sound scatters around them."""
 
-    atoms: np.ndarray  #: Atoms x bands, in decibels.
-    scatter: np.ndarray  #: Bands x bands: the covariance of what the nearest atom leaves.
+    def __init__(self, atoms: np.ndarray, scatter: np.ndarray) -> None:
+        self.atoms = atoms  #: Atoms x bands, in decibels.
+        self.scatter = scatter  #: Bands x bands: the covariance of what the nearest atom leaves.
 
     @classmethod
     def learn(cls, blocks: np.ndarray, random: Any) -> "Spectra":
@@ -50,9 +50,13 @@ class Spectra(NamedTuple):
     def distances(self, residuals: np.ndarray) -> np.ndarray:
         """Return squared Mahalanobis distances per band. Bands that are absent add nothing."""
         n = residuals.shape[-1]
-        root = np.linalg.cholesky(self.scatter[:n, :n])
-        whitened = scipy.linalg.solve_triangular(root, residuals.reshape(-1, n).T, lower=True)
-        return np.square(whitened).sum(axis=0).reshape(residuals.shape[:-1]) / len(self.scatter)
+        whitened = residuals.reshape(-1, n) @ self._whitening[:n, :n]
+        return np.vecdot(whitened, whitened).reshape(residuals.shape[:-1]) / len(self.scatter)
+
+    @cached_property
+    def _whitening(self) -> np.ndarray:
+        """It is triangular, so its leading block serves for the lower bands."""
+        return scipy.linalg.lapack.dtrtri(scipy.linalg.cholesky(self.scatter))[0]
 
 
 class Exemplars:

@@ -3,11 +3,11 @@
 Every function takes a batch: windows x frames x bands, in decibels.
 """
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.fft
-from numpy.lib.stride_tricks import sliding_window_view
 
 from ...preprocessing import cut_patches
 
@@ -20,6 +20,7 @@ _ONSET_LAGS = (1, 2, 4, 8, 16)
 # The rates of repetition that are told apart, in cycles per frame: 0.2 to 31 Hz by default.
 _RATES = np.array([1, 3, 5, 8, 12, 17, 24, 34, 48, 68, 96, 128]) / 312
 _MIN_FFT = 512
+_PAIRS = np.triu_indices(_N_ONSET_BANDS, 1)
 
 
 class Part(NamedTuple):
@@ -61,7 +62,7 @@ def describe(windows: np.ndarray, floor: float, whitener: Any, atoms: np.ndarray
     changes = _grouped(image, _N_ONSET_BANDS)
     texture = [
         _rhythm(image),
-        *_pooled_codes(patches_of(windows, floor), whitener, atoms),
+        *_pooled_codes(_patches(power), whitener, atoms),
         _coupling(changes),
         *(_asymmetry(changes, lag) for lag in _ONSET_LAGS),
         _level(power.mean(axis=1), floor),
@@ -72,8 +73,12 @@ def describe(windows: np.ndarray, floor: float, whitener: Any, atoms: np.ndarray
 
 def patches_of(windows: np.ndarray, floor: float) -> np.ndarray:
     """Return windows x times x positions x features, whatever the level of each window."""
-    power = _power(windows, floor)
-    columns = _image(_block_means(power, 2, hop=2))
+    return _patches(_power(windows, floor))
+
+
+def _patches(power: np.ndarray) -> np.ndarray:
+    pairs = (power[:, :-1:2] + power[:, 1::2]) / 2 if power.shape[1] > 1 else power
+    columns = _image(pairs)
     return np.stack([cut_patches(image, PATCH_SHAPE, _PATCH_STRIDE) for image in columns])
 
 
@@ -97,17 +102,19 @@ def _image(power: np.ndarray) -> np.ndarray:
     return 10 * np.log10(np.maximum(power / base, 1))
 
 
-def _block_means(power: np.ndarray, length: int, hop: int | None = None) -> np.ndarray:
-    """Average runs of `length` frames, or the whole of a shorter window."""
-    length = min(length, power.shape[1])
-    if hop is not None:
-        return sliding_window_view(power, length, axis=1)[:, ::hop].mean(axis=3)
-    spare = power.shape[1] - length
+def _block_means(power: np.ndarray, length: int) -> np.ndarray:
+    """Average half-overlapping runs of `length` frames, or the whole of a shorter window."""
+    return _block_averager(power.shape[1], min(length, power.shape[1])) @ power
+
+
+@lru_cache(64)
+def _block_averager(n_frames: int, length: int) -> np.ndarray:
+    spare, frames = n_frames - length, np.arange(n_frames)
     starts = np.linspace(0, spare, 1 + -(-2 * spare // length)).round()[:, np.newaxis]
-    frames = np.arange(power.shape[1])
-    return (((starts <= frames) & (frames < starts + length)) / length).astype(np.float32) @ power
+    return (((starts <= frames) & (frames < starts + length)) / length).astype(np.float32)
 
 
+@lru_cache(16)
 def _averager(n: int, n_groups: int) -> np.ndarray:
     """Return n x groups: the matrix that averages neighbours."""
     members = np.arange(n)[:, np.newaxis] * min(n, n_groups) // n == np.arange(n_groups)
@@ -152,11 +159,11 @@ def _coupling(image: np.ndarray) -> np.ndarray:
     steps = _steps(image, 1)
     products = steps.transpose(0, 2, 1) @ steps / steps.shape[1]
     sizes = np.sqrt(np.diagonal(products, axis1=1, axis2=2) + 0.01)
-    rows, columns = np.triu_indices(image.shape[2], 1)
+    rows, columns = _PAIRS
     return products[:, rows, columns] / (sizes[:, rows] * sizes[:, columns])
 
 
 def _asymmetry(image: np.ndarray, lag: int) -> np.ndarray:
     steps = _steps(image, lag)
     cubes = steps * steps * steps
-    return cubes.mean(axis=1) / (np.abs(cubes).mean(axis=1) + 0.01)
+    return cubes.sum(axis=1) / (np.abs(cubes).sum(axis=1) + 0.01 * cubes.shape[1])

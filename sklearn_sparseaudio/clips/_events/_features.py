@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..._kernels.context import pool_codes
+from ..._kernels.jit import plain
+from ..._kernels.tiles import Projection
 from ...dictionary import KMeansDictionary
 from ...preprocessing import Whitener, cut_patches
 from ._foreground import COLOUR, RATIO
@@ -43,19 +45,18 @@ class Features:
     """Describes each `step` columns of a foreground that has `MARGIN` more at both ends."""
 
     def __init__(self, whitener: Any, dictionary: Any, step: int) -> None:
-        self._filters = (whitener.projection_ @ dictionary.components_.T).astype(np.float32)
-        self._offsets = (whitener.mean_ @ self._filters).astype(np.float32)
+        filters = whitener.projection_ @ dictionary.components_.T
+        self._code = Projection.of(filters, np.float32, whitener.mean_)
         self.step = step
 
     def __call__(self, foreground: np.ndarray) -> np.ndarray:
         """Return steps x features. The first feature is 0 only in digital silence."""
         image = _image(foreground)
         patches = cut_patches(image, PATCH, STRIDE)
-        codes = patches.reshape(-1, len(self._filters)) @ self._filters
-        codes -= self._offsets
+        codes = plain(self._code(patches))
         n_steps, n_positions = len(patches) * STRIDE[0] // self.step, patches.shape[1]
-        pooled = np.zeros((n_steps, min(_N_REGIONS, n_positions), 2, codes.shape[1]), np.float32)
-        pool_codes(codes.reshape(len(patches), n_positions, -1), pooled)
+        pooled = np.zeros((n_steps, min(_N_REGIONS, n_positions), 2, codes.shape[2]), np.float32)
+        pool_codes(codes, pooled)
 
         def by_step(columns: np.ndarray) -> np.ndarray:
             return columns[MARGIN:-MARGIN].reshape(n_steps, self.step, -1).mean(axis=1)

@@ -17,10 +17,10 @@ class Stage:
 
     def __call__(self, blocks: list[np.ndarray], *, last: bool) -> list[np.ndarray]:
         """Return blocks of results, if these blocks complete any. `last` ends the stream."""
-        stretches = []
-        if blocks:
-            rows = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
-            stretches.append(self._windower.push(rows))
         if last:
-            stretches.append(self._windower.flush())
-        return [self._function(stretch) for stretch in stretches if len(stretch)]
+            stretch = self._windower.flush(*blocks)
+        elif blocks:
+            stretch = self._windower.push(blocks[0] if len(blocks) == 1 else np.concatenate(blocks))
+        else:
+            return []
+        return [self._function(stretch)] if len(stretch) else []
