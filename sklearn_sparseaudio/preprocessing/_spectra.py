@@ -4,10 +4,9 @@ from typing import ClassVar
 
 import numpy as np
 import scipy.fft
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from ..audio import Waveform, hann, magnitude_stft
+from ..audio import Waveform, hann, magnitude_stft, window_view
 from ..utils import check_frame_length, check_real
 from ._window_transformer import WindowTransformer, constant_rows, without_offset
 
@@ -88,7 +87,7 @@ class MagnitudeSTFT(WindowTransformer):
     def transform_waveform(self, waveform: Waveform) -> NDArray[np.float32]:
         waveform = without_offset(waveform)
         spectra = self._spectra(waveform, self.hop_length_)
-        windows = sliding_window_view(waveform, self.frame_length_)[:: self.hop_length_]
+        windows = window_view(waveform, self.frame_length_, self.hop_length_)
         spectra[constant_rows(windows)] = 0
         return spectra
 

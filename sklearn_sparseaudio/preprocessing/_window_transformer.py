@@ -63,10 +63,10 @@ def _steady_offset(waveform: Waveform) -> np.float32:
     n_parts = min(_N_PARTS, len(waveform))
     parts = waveform[: len(waveform) // n_parts * n_parts].reshape(n_parts, -1)
     means = parts.mean(axis=1)
-    silent = constant_rows(parts)
-    means[silent] = parts[silent, 0]
-    if n_parts - len(silent) >= _LEAST_PARTS:  # Padding and dropouts need not have the offset.
-        means = np.delete(means, silent)
+    if len(silent := constant_rows(parts)):
+        means[silent] = parts[silent, 0]
+        if n_parts - len(silent) >= _LEAST_PARTS:  # Padding and dropouts need not have the offset.
+            means = np.delete(means, silent)
     offset = _middle(means)
     evident = abs(offset) * np.sqrt(len(means)) > _EVIDENCE * _middle(np.abs(means - offset))
     matters = evident and abs(offset) > _NEGLIGIBLE * np.abs(waveform).mean()

@@ -1,5 +1,6 @@
 """What a kernel classifier learns from the scores of rows while they are held out."""
 
+from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
@@ -131,5 +132,11 @@ def sharpness(
     # As in Platt scaling, one imagined error keeps a few easy rows from implying certainty.
     doubt = 1 / (np.count_nonzero(plain) + 2)
     true = shares @ ((1 - doubt) * scores[np.arange(len(labels)), labels] + doubt * scores.mean(1))
-    losses = [shares @ np.log(np.exp(s * scores).sum(axis=1)) - s * true for s in _SHARPNESS]
-    return float(_SHARPNESS[np.argmin(losses)])
+
+    def loss(index: int) -> float:
+        factor = _SHARPNESS[index]
+        return float(shares @ np.log(np.exp(factor * scores).sum(axis=1)) - factor * true)
+
+    # The loss is convex, so it rises after its minimum and nowhere before.
+    best = bisect_left(range(len(_SHARPNESS) - 1), True, key=lambda i: loss(i + 1) >= loss(i))
+    return float(_SHARPNESS[best])

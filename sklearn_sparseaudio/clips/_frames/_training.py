@@ -1,6 +1,7 @@
 """The frames that `ClipClassifier` trains on, and those that it tests itself on meanwhile."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -73,6 +74,7 @@ class Draw(NamedTuple):
     resampled: bool
     n_counted: int
     n_clicks: int  #: Frames with clicks, if those hold most of the clip's weight.
+    power: float | None  #: Of amplitude, if the frames are spectra.
 
 
 def draw(voters: Voters, plan: Plan, weight_power: float, top_db: float | None) -> Draw:
@@ -99,8 +101,7 @@ def draw(voters: Voters, plan: Plan, weight_power: float, top_db: float | None) 
     needed = np.union1d(chosen, probes)
     frames = voters.take(rows[needed])
     windows, clicks = frames[np.searchsorted(needed, probes)], voters.clicks[rows]
-    if voters.origin is not None and voters.kind == "spectrum":
-        _as_other_takes(windows, voters.origin.transformer.amplitude_power, int(plan.turn))
+    spectra = voters.origin is not None and voters.kind == "spectrum"
     return Draw(
         frames if len(needed) == len(chosen) else frames[np.searchsorted(needed, chosen)],
         folds[np.searchsorted(edges, chosen, "right") - 1],
@@ -110,15 +111,19 @@ def draw(voters: Voters, plan: Plan, weight_power: float, top_db: float | None) 
         voters.origin is not None and voters.origin.source_sr != voters.origin.transformer.sr_,
         n,
         int(clicks.sum()) if weights @ clicks > 0.5 else 0,
+        voters.power if spectra else None,
     )
 
 
-def _as_other_takes(windows: np.ndarray, power: float, turn: int) -> None:
-    """Change some windows of spectra slightly, as another take of the same source would differ.
+def _as_other_takes(windows: np.ndarray, power: float | None, turn: int) -> np.ndarray:
+    """Return windows of spectra with some changed slightly, as another take would differ.
 
     Within one recording a tone or a clean background never varies, so the least change of it would
     count as unknown. These changes hardly move the scores of broad sounds.
     """
+    if power is None or not len(windows):
+        return windows
+    windows = windows.copy()
     bins, random = np.arange(windows.shape[2]), np.random.default_rng(turn)
     for index, window in enumerate(windows, turn):
         if index % 4 == 1:
@@ -129,6 +134,7 @@ def _as_other_takes(windows: np.ndarray, power: float, turn: int) -> None:
             energies = (window / peak) ** (2 / power)
             noise = random.exponential(energies.mean() * 10 ** (-_HISS_DB / 10), window.shape)
             window[:] = peak * (energies + noise) ** (power / 2)
+    return windows
 
 
 class HeldOut(NamedTuple):
@@ -167,9 +173,11 @@ class TrainingFrames:
         widths = sorted({each.frames.shape[1] for each in draws})
         if len(widths) > 1:
             raise ValueError(f"The clips' frames differ in their number of features: {widths}.")
-        self._folds, self._windows, self._window_folds, self._window_weights = (
-            np.concatenate(field) for field in list(zip(*draws, strict=True))[1:5]
-        )
+        self._folds = np.concatenate([each.folds for each in draws])
+        self._window_folds = np.concatenate([each.window_folds for each in draws])
+        self._window_weights = np.concatenate([each.window_weights for each in draws])
+        turns = zip(draws, plan.turn.tolist(), strict=True)
+        self._windows = [(each.windows, each.power, turn) for each, turn in turns]
         self.clips = np.repeat(np.arange(len(draws)), [len(each.frames) for each in draws])
         self.labels = labels[self.clips]
         owners = np.repeat(np.arange(len(draws)), [len(each.windows) for each in draws])
@@ -194,7 +202,7 @@ class TrainingFrames:
 
     def hold_out(self, rows: np.ndarray, learn: Callable[[np.ndarray], Any]) -> HeldOut | None:
         """Score each fold's windows by the estimator that `learn` fits to other `rows`."""
-        parts = []
+        parts, windows = [], np.concatenate([_as_other_takes(*each) for each in self._windows])
         for fold in np.unique(self._window_folds):
             tested, kept = self._window_folds == fold, []
             for k in range(self.labels.max() + 1):
@@ -207,8 +215,8 @@ class TrainingFrames:
                 kept.append(own[evenly_spaced(len(own), count)])
             if tested.any():
                 try:  # What there is to warn of, the fit on all frames has said.
-                    job = learn, np.concatenate(kept), tested
-                    parts.append(call_with_notices(self._test, job)[0])
+                    test = partial(self._test, learn, windows[tested], tested)
+                    parts.append(call_with_notices(test, np.concatenate(kept))[0])
                 except ValueError:  # A part of the frames is too little for this estimator.
                     return None
         if not parts:
@@ -216,10 +224,15 @@ class TrainingFrames:
         held = HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
         return held._replace(units=np.unique(held.units, return_inverse=True)[1])
 
-    def _test(self, job: tuple[Callable[[np.ndarray], Any], np.ndarray, np.ndarray]) -> HeldOut:
-        learn, rows, tested = job
+    def _test(
+        self,
+        learn: Callable[[np.ndarray], Any],
+        windows: np.ndarray,
+        tested: np.ndarray,
+        rows: np.ndarray,
+    ) -> HeldOut:
         judge = SourceJudge(learn(rows))
-        frames = judge.rows(np.concatenate(self._windows[tested]))
+        frames = judge.rows(np.concatenate(windows))
         scores = judge.leading(frames)
         best, fits = judge.fits(frames, scores)
         known = self._window_labels, self._units, self._by_time, self._window_weights

@@ -1,5 +1,6 @@
 """Which frames of a clip count and by how much, in memory that does not grow with their width."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -28,7 +29,7 @@ class Voters:
     """The frames of one clip, given as a sequence of that clip. A long one is decoded as needed."""
 
     def __init__(self, clip: Sequence[Any], power: float | None) -> None:
-        self._clip, self._power = clip, power
+        self._clip, self.power = clip, power
         self.origin = first_origin(clip)
         self.kind = getattr(self.origin and self.origin.transformer, "frame_kind", None)
         self._whole: np.ndarray | None = None
@@ -40,8 +41,9 @@ class Voters:
             self.total = self.total + block.sum(axis=0)
         self._whole = block if len(levels) == 1 else None
         self.amplitudes, self.clicks = np.concatenate(levels), np.concatenate(clicks)
-        assert_all_finite(self.amplitudes, input_name="clip")
-        self.amplitudes /= self.amplitudes.max() or 1
+        if not math.isfinite(peak := self.amplitudes.max()):
+            assert_all_finite(self.amplitudes, input_name="clip")
+        self.amplitudes /= peak or 1
         if self._is_constant():
             self.amplitudes[:] = 0
 
@@ -88,12 +90,14 @@ class Voters:
     def _clicks(self, block: np.ndarray, amplitudes: np.ndarray) -> np.ndarray:
         """Mark the frames that stand out through an impulse of a millisecond or two."""
         clicks = np.zeros(len(block), bool)
-        if self.kind is None or not amplitudes.any():
+        if self.kind is None or not amplitudes.max() > 0:
             return clicks
-        loud = np.flatnonzero(amplitudes > 2 * np.median(amplitudes[amplitudes > 0]))
+        levels = np.sort(amplitudes[amplitudes > 0])
+        twice_median = levels[len(levels) // 2] + levels[(len(levels) - 1) // 2]
+        loud = (amplitudes > twice_median).nonzero()[0]
         for start in range(0, len(loud), _CHUNK_ROWS):
             rows = loud[start : start + _CHUNK_ROWS]
-            frames, _ = _to_amplitudes(block[rows], self._power or 1)
+            frames, _ = _to_amplitudes(block[rows], self.power or 1)
             energies = np.vecdot(frames, frames)
             if self.kind == "waveform":
                 clicks[rows] = _CLICK_PEAK * energies < 1
