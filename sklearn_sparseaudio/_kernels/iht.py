@@ -356,9 +356,9 @@ def _list_best(every: Candidates, rough: bool, shortlist: Shortlist) -> float:
         best = maximum(first, best)
     rank_places(keys, shortlist.atoms)
     for c in range(_SHORTLIST):
-        j = np.uint64(shortlist.atoms[c])
-        shortlist.terms.correlations[c] = every.correlations[j]
-        shortlist.terms.outside[c] = every.outside[j]
+        atom = np.uint64(shortlist.atoms[c])
+        shortlist.terms.correlations[c] = every.correlations[atom]
+        shortlist.terms.outside[c] = every.outside[atom]
     return largest(best)
 
 

@@ -84,7 +84,7 @@ def patch_amplitudes(energies: np.ndarray, length: int, stride: int) -> np.ndarr
 
 
 @leaf
-def energy_of(column: np.ndarray, widths: np.ndarray) -> float:
+def energy_of(column: np.ndarray, widths: np.ndarray) -> np.float32:
     """Return the energy of a column of power."""
     energy = np.float32(0)
     for band in range(len(widths)):

@@ -57,6 +57,6 @@ def quiet_mean(samples: np.ndarray, window: np.ndarray, least: float) -> float:
         mean = np.float32(mean / area)
         for i in range(size):
             energy += (block[i] - origin - mean) ** 2
-        weighted += mean / (energy + least)
-        weights += 1 / (energy + least)
+        weight = 1 / (float(energy) + least)
+        weighted, weights = weighted + weight * float(mean), weights + weight
     return origin + weighted / weights

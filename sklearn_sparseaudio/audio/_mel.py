@@ -39,7 +39,7 @@ def mel_power(
     if len(waveform) < len(window):
         waveform = np.pad(waveform, (0, len(window) - len(waveform)))
     n_bands = filters.shape[1]
-    whole = np.require(filters, requirements="CW")
+    whole = np.require(filters, requirements=["C", "W"])
     if n_bands % _LANES:
         whole = np.zeros((len(filters), n_bands + -n_bands % _LANES), filters.dtype)
         whole[:, :n_bands] = filters

@@ -10,9 +10,10 @@ def levels(samples: np.ndarray, starts: np.ndarray) -> np.ndarray:
 
     Unlike a magnitude, a range takes no notice of a constant offset.
     """
-    from .._kernels.samples import ranges  # Reading audio needs no numba.
+    from .._kernels.jit import plain  # Reading audio needs no numba.
+    from .._kernels.samples import ranges
 
-    return ranges(np.require(samples, requirements="CW"), starts)
+    return ranges(plain(samples), starts)
 
 
 def is_silent(blocks: Iterable[np.ndarray]) -> bool:

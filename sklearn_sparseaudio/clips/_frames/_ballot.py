@@ -1,6 +1,7 @@
 """From the frames of one clip to its scores and its class."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,7 +97,8 @@ class SourceBallot(NamedTuple):
             yield self.judge.rows(frames), self.weights[part]
 
 
-class Poll(NamedTuple):
+@dataclass(frozen=True)
+class Poll:
     """Answers one question about each clip that it is called with."""
 
     estimator: Any

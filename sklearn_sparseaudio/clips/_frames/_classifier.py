@@ -290,7 +290,7 @@ class ClipClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             if held is not None:
                 fits, labels = held.fits.mean(axis=1), np.searchsorted(classes, given)[held.labels]
             found = lesson.calibration.extended(old, fits, labels, len(classes))
-            vars(self).update(familiarity_findings(found, held, self))
+            self.__dict__.update(familiarity_findings(found, held, self))
         return self
 
     def _training_frames(

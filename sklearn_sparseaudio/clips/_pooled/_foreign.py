@@ -5,7 +5,7 @@ like. Set against a wide range of other sounds, it must learn both. They need no
 varied: noises, voices and struck objects, steady or in bursts, through random filters and rooms.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import scipy.fft
@@ -19,7 +19,8 @@ _CONTROL_RATE = 1000  # Of envelopes and pitch, in Hz.
 _TABLE = 2048  # Samples in one period of a voice.
 
 
-class MadeUp(NamedTuple):
+@dataclass(frozen=True)
+class MadeUp:
     """Makes the samples of one sound in a series, which all folds of a search can share."""
 
     series: int

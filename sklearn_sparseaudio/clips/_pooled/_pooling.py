@@ -31,7 +31,8 @@ class Pool:
         self._bounds, self._rhythm = region_bounds(n_positions, n_regions), "rhythm" in statistics
         self._count = np.zeros(1)
         self._products = np.zeros((1, len(self._bounds) - 1, N_LAGS))
-        self._moments = self._recent = np.empty(0)  # The first codes give their shape.
+        self._moments: np.ndarray = np.empty(0)  # The first codes give their shape.
+        self._recent: np.ndarray = self._moments
 
     def add(self, codes: np.ndarray, weights: np.ndarray) -> None:
         """Take the next times x positions x atoms, and a weight of at most 1 for each time.
@@ -57,7 +58,7 @@ class Pool:
 
     def sizes(self) -> list[int]:
         """Return how many features each statistic has."""
-        n_regions, _, n_atoms = self._moments.shape[2:]
+        _, _, n_regions, _, n_atoms = self._moments.shape
         return [
             n_regions * (N_RHYTHMS if kind == RHYTHM else self._n_signs * n_atoms)
             for kind in self._kinds
