@@ -8,6 +8,8 @@ does not depend on the rows around it.
 
 import math
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -210,6 +212,27 @@ def _prefetch(builder: Any, address: Any) -> None:
     builder.call(prefetch, [builder.bitcast(address, pointer), word(0), word(3), word(1)])
 
 
+@contextmanager
+def _sweep(builder: Any, size: Any, rows: list[Any]) -> Iterator[list[Any]]:
+    """Loop over `size` bytes of some rows, and yield pointers to their vectors.
+
+    One offset serves all rows. It passes through an empty piece of assembly, or else LLVM may
+    advance each pointer apart, which slows a tile by a tenth.
+    """
+    ends = [builder.gep(builder.bitcast(row, cgutils.voidptr_t), [size]) for row in rows]
+    counter = cgutils.alloca_once_value(builder, builder.neg(size))
+    body, after = (builder.append_basic_block(name) for name in ("sweep", "swept"))
+    builder.cbranch(builder.icmp_signed(">", size, size.type(0)), body, after)
+    builder.position_at_end(body)
+    unchanged = ir.FunctionType(size.type, [size.type])
+    offset = builder.asm(unchanged, "", "=r,0", [builder.load(counter)], side_effect=False)
+    yield [builder.bitcast(builder.gep(end, [offset]), rows[0].type) for end in ends]
+    offset = builder.add(offset, size.type(VECTOR_BYTES))
+    builder.store(offset, counter)
+    builder.cbranch(builder.icmp_signed("!=", offset, size.type(0)), body, after)
+    builder.position_at_end(after)
+
+
 @intrinsic
 def _tile(_: Any, a: Any, i: Any, b: Any, j: Any, width: Any, ahead: Any) -> Any:
     """The products of `TILE_ROWS` rows from i with four rows from j, over `width` columns.
@@ -241,13 +264,12 @@ def _tile(_: Any, a: Any, i: Any, b: Any, j: Any, width: Any, ahead: Any) -> Any
         later = [] if ahead == types.none else operand(args[2], args[5], [0, 1])[0]
         zero = ir.Constant(context.get_value_type(Vector(lane_type)), None)
         sums = [cgutils.alloca_once_value(builder, zero) for _ in cells]
-        with cgutils.for_range(builder, builder.udiv(args[4], args[4].type(n_lanes))) as loop:
-            for row in later:
-                _prefetch(builder, builder.gep(row, [loop.index]))
-            xs, ys = (
-                [builder.load(builder.gep(row, [loop.index]), align=4) for row in rows]
-                for rows in (left, right)
-            )
+        size = builder.mul(args[4], args[4].type(values.dtype.bitwidth // 8))
+        with _sweep(builder, size, [*left, *right, *later]) as places:
+            for place in places[TILE_ROWS + 4 :]:
+                _prefetch(builder, place)
+            vectors = [builder.load(place, align=4) for place in places[: TILE_ROWS + 4]]
+            xs, ys = vectors[:TILE_ROWS], vectors[TILE_ROWS:]
             for n, cell in enumerate(sums):
                 product = multiply(builder, xs[n // 4], ys[n % 4])
                 builder.store(add(builder, builder.load(cell), product), cell)
