@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .asna_limits import LIMITS
-from .asna_loop import CONVERGED, UNFINISHED, Block, Stop, solve_block
+from .asna_loop import CONVERGED, STATUS, UNFINISHED, Block, Stop, solve_block
 from .asna_state import workspace
 from .asna_tables import Tables, measure_atoms, stack_tables
+from .entry import call_fixed
 from .jit import kernel, plain
-from .simd import aligned_empty, padded
+from .simd import padded
 
 # float32 is twice as fast. Its rounding moves the gap by about 1e-7, so it aims for less than tol
 # by a margin. Frames that it cannot finish, or whose range it cannot hold, go on to float64.
@@ -36,6 +37,7 @@ class Solver:
         self._atoms, self._alpha = plain(atoms), float(alpha)
         self._edges = np.array([0, len(atoms)] if edges is None else edges, np.int64)
         self._most_atoms = int(np.diff(self._edges).max())
+        self._room = padded(self._most_atoms)
         self._per_cost = np.empty(len(atoms))
         self._cover = np.zeros((len(self._edges) - 1, atoms.shape[1]))
         measure_atoms(self._atoms, self._edges, self._alpha, self._per_cost, self._cover)
@@ -88,37 +90,35 @@ class Solver:
         self, dtype: type, frames: np.ndarray, pairs: Pairs, stop: Stop
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         tables, (rows, chosen, limits) = self._tables_in(dtype), pairs
-        n, n_atoms, width = len(rows), self._most_atoms, tables.atoms.shape[1]
-        block = Block(
-            frames=aligned_empty((n, width), dtype),
-            dictionaries=chosen,
-            skipped=np.empty(n, bool),
-            limited=self._provable[chosen] if len(limits) else np.zeros(n, bool),
-            limits=limits,
-            weights=np.zeros((n, n_atoms), dtype),
-            n_iter=np.zeros(n, np.int64),
-            outcomes=np.empty(n, np.int8),
+        n, n_atoms = len(rows), self._most_atoms
+        status, codes = np.zeros(n, STATUS), np.zeros((n, n_atoms), frames.dtype)
+        # The proof about a divergence takes its logarithms in float32.
+        if len(limits) and (dtype is np.float32 or not stop.kl):
+            status["limited"] = self._provable[chosen]
+        scaled = _normalize(
+            plain(frames), rows, chosen, self._cover, _FAINTEST[dtype], tables.atoms, status
         )
-        sums, codes = np.empty(n), np.zeros((n, n_atoms), frames.dtype)
-        _normalize(plain(frames), rows, self._cover, _FAINTEST[dtype], block, sums)
-        solve_block(tables, self._edges, block, stop, workspace(padded(n_atoms), width, dtype))
-        _restore_scale(block.weights, chosen, sums, self._edges, self._per_cost, codes)
-        return codes, block.n_iter, block.outcomes
+        block = Block(scaled, status, limits, np.zeros((n, n_atoms), dtype))
+        work = workspace(self._room, scaled.shape[1], dtype)
+        call_fixed(solve_block, dtype, tables, self._edges, block, stop, work)
+        _restore_scale(block.weights, status, self._edges, self._per_cost, codes)
+        return codes, status["n_iter"], status["outcome"]
 
 
 @kernel
 def _normalize(
     frames: np.ndarray,
     rows: np.ndarray,
+    chosen: np.ndarray,
     covers: np.ndarray,
     faintest: float,
-    block: Block,
-    sums: np.ndarray,
-) -> None:
+    like: np.ndarray,
+    status: np.ndarray,
+) -> np.ndarray:
     """Scale frames to sum to 1 over the bins that some atom covers, and drop the other bins."""
-    n_bins = frames.shape[1]
+    n_bins, scaled = frames.shape[1], np.empty((len(rows), like.shape[1]), like.dtype)
     for f in range(len(rows)):
-        frame, cover, out = frames[rows[f]], covers[block.dictionaries[f]], block.frames[f]
+        frame, cover, out, own = frames[rows[f]], covers[chosen[f]], scaled[f], status[f]
         mass = 0.0
         for b in range(n_bins):
             value = frame[b]
@@ -132,20 +132,21 @@ def _normalize(
             n_faint += (value > 0) & (value * cover[b] < faintest)
         for b in range(n_bins, len(out)):
             out[b] = 0.0
-        sums[f], block.skipped[f] = mass, mass == 0 or n_faint > 0
-        block.outcomes[f] = CONVERGED if mass == 0 else UNFINISHED
+        own.dictionary, own.mass, own.skipped = chosen[f], mass, mass == 0 or n_faint > 0
+        own.outcome = CONVERGED if mass == 0 else UNFINISHED
+    return scaled
 
 
 @kernel
 def _restore_scale(
     weights: np.ndarray,
-    chosen: np.ndarray,
-    sums: np.ndarray,
+    status: np.ndarray,
     edges: np.ndarray,
     per_cost: np.ndarray,
     out: np.ndarray,
 ) -> None:
     for f in range(len(weights)):
-        own = per_cost[edges[chosen[f]] : edges[chosen[f] + 1]]
+        d, mass = status[f].dictionary, status[f].mass
+        own = per_cost[edges[d] : edges[d + 1]]
         for k in range(len(own)):
-            out[f, k] = weights[f, k] * own[k] * sums[f]
+            out[f, k] = weights[f, k] * own[k] * mass

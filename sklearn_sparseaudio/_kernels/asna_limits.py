@@ -15,11 +15,11 @@ from .asna_state import (
     Slot,
 )
 from .asna_tables import TAIL, Tables, sum_from
+from .decibels import PER_NEPER, decibels
 from .jit import leaf
 from .simd import (
     lanes,
     load,
-    logarithm,
     maximum,
     minimum,
     splat,
@@ -76,11 +76,11 @@ def settles(
 
 @leaf
 def _log_ratio(y: np.ndarray, inverse: np.ndarray) -> float:
-    """Return ``y @ log(y * inverse)``."""
-    terms, tiny = splat(y, 0.0), splat(y, tiniest(y))
-    for b in range(0, len(y), lanes(y)):
-        terms += load(y, b) * logarithm(load(y, b) * load(inverse, b) + tiny)
-    return total(terms)
+    """Return ``y @ log(y * inverse)``, if the ratios are within the range of float32."""
+    terms = np.float32(0)
+    for b in range(len(y)):
+        terms += np.float32(y[b]) * decibels(np.float32(y[b] * inverse[b]) + np.float32(1e-37))
+    return terms / PER_NEPER
 
 
 @leaf

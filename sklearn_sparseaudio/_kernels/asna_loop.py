@@ -49,6 +49,17 @@ from .simd import epsilon
 from .sketch import products
 
 UNFINISHED, CONVERGED, SETTLED = range(3)  # The outcomes for a frame.
+STATUS = np.dtype(
+    [
+        ("dictionary", np.int64),  # A place in the stack.
+        ("mass", np.float64),  # The frame's sum before it was scaled.
+        ("n_iter", np.int64),
+        ("outcome", np.int8),
+        ("skipped", np.bool_),
+        ("limited", np.bool_),  # Whether its limits count.
+    ],
+    align=True,
+)
 _HEAD_GAP = 5e-4  # The gap at which the tail starts to matter.
 _ROUGH_ITER = 12  # A frame that needs more steps gets the best Hessians that 16 bits can hold.
 
@@ -66,13 +77,9 @@ class Block(NamedTuple):
     """Scaled frames and their results."""
 
     frames: np.ndarray
-    dictionaries: np.ndarray  # For each frame, a place in the stack.
-    skipped: np.ndarray
-    limited: np.ndarray  # Whether its limits count.
+    status: np.ndarray
     limits: np.ndarray
     weights: np.ndarray
-    n_iter: np.ndarray
-    outcomes: np.ndarray
 
 
 @leaf_kernel
@@ -80,11 +87,12 @@ def solve_block(
     stack: Tables, edges: np.ndarray, block: Block, stop: Stop, work: Workspace
 ) -> None:
     """Solve each run of frames that have the same dictionary."""
-    first, chosen = 0, block.dictionaries
-    for end in range(1, len(chosen) + 1):
-        if end == len(chosen) or chosen[end] != chosen[first]:
+    first, n = 0, len(block.status)
+    for end in range(1, n + 1):
+        chosen = block.status[first].dictionary
+        if end == n or block.status[end].dictionary != chosen:
             # A code that is cut short by design has no last steps, and so starts on all bins.
-            tables = tables_of(stack, edges, chosen[first], stop.certify)
+            tables = tables_of(stack, edges, chosen, stop.certify)
             _solve_run(tables, block, first, end, stop, work)
             first = end
 
@@ -116,7 +124,7 @@ def _solve_run(
             while slot.progress.frame < 0 and taken < end:
                 if (taken - first) % RANKED == 0:
                     rank_atoms(tables, block.frames[taken : min(taken + RANKED, end)], work)
-                if not block.skipped[taken]:
+                if not block.status[taken].skipped:
                     likelihood = work.likelihoods[(taken - first) % RANKED]
                     y = block.frames[taken]
                     start(tables, y, likelihood, slot)
@@ -141,7 +149,7 @@ def _iterate(tables: Tables, block: Block, stop: Stop, slot: Slot, work: Workspa
     """Take steps while the slot's fresh estimates serve. Return whether its frame is finished."""
     progress, scratch = slot.progress, work.scratch
     f, fresh = progress.frame, True
-    frame = block.frames[f]
+    frame, status = block.frames[f], block.status[f]
     while True:
         gap = measure_pulls(tables, slot, scratch, fresh, stop.tol)
         if gap == STALE:
@@ -149,25 +157,25 @@ def _iterate(tables: Tables, block: Block, stop: Stop, slot: Slot, work: Workspa
         y, fresh = frame[: progress.width], False
         whole = len(y) == len(frame)
         if whole and gap <= stop.tol:
-            block.outcomes[f] = CONVERGED
-        elif block.limited[f] and settles(
+            status.outcome = CONVERGED
+        elif status.limited and settles(
             block.limits[f], frame, slot, gap, tables, stop.tol, stop.kl
         ):
-            block.outcomes[f] = SETTLED
-        elif not whole and (gap <= max(_HEAD_GAP, stop.tol) or block.n_iter[f] >= _ROUGH_ITER):
+            status.outcome = SETTLED
+        elif not whole and (gap <= max(_HEAD_GAP, stop.tol) or status.n_iter >= _ROUGH_ITER):
             widen(tables, frame, len(frame), slot)
             continue
-        if block.outcomes[f] != UNFINISHED or block.n_iter[f] == stop.max_iter:
+        if status.outcome != UNFINISHED or status.n_iter == stop.max_iter:
             return True
-        block.n_iter[f] += 1
-        extend_hessian(tables, slot, work, block.n_iter[f] <= _ROUGH_ITER)
+        status.n_iter += 1
+        extend_hessian(tables, slot, work, status.n_iter <= _ROUGH_ITER)
 
         # Newton's step: the minimum of ``p @ H @ p / 2 - pull @ p`` over ``x + p >= 0``.
         ridge = max(8 * epsilon(y), 1e-9) * 10.0**progress.damping
         n, pulls, least = progress.count, scratch.pulls, stop.tol / 4
         qp.minimize(slot.hessian, n, slot.x, pulls, least, ridge, work.tableau, scratch.target)
         n_cuts = search_line(tables.atoms, y, slot, scratch)
-        if n_cuts == MAX_CUTS or (block.n_iter[f] == stop.max_iter and not stop.certify):
+        if n_cuts == MAX_CUTS or (status.n_iter == stop.max_iter and not stop.certify):
             return True
         # A poor step points to a singular Hessian. Enough damping turns the next ones towards the
         # scaled gradient, which always descends.

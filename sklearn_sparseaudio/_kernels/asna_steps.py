@@ -26,7 +26,6 @@ from .simd import (
     lanes,
     largest,
     load,
-    logarithm,
     maximum,
     minimum,
     splat,
@@ -292,12 +291,9 @@ def search_line(atoms: np.ndarray, y: np.ndarray, slot: Slot, scratch: Scratch) 
             quadratic += change * ((new - old) / (new + minimum(old, new)))
         gain = total(linear) - total(quadratic)
         if not abs(total(linear)) < 4:  # A bin grows many times over, and the two sums cancel.
-            gains = splat(y, 0.0)
-            for b in range(0, len(y), lanes(y)):
-                gains += load(y, b) * (
-                    logarithm(load(trial, b)) - logarithm(load(bins, (MODEL, b)))
-                )
-            gain = total(gains)
+            gain = 0.0
+            for b in range(len(y)):
+                gain += y[b] * (math.log(trial[b]) - math.log(bins[MODEL, b]))
 
         if cost - gain <= 3 * epsilon(y):
             for j in range(n):

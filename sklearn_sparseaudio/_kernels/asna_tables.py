@@ -8,17 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .decibels import PER_NEPER, decibels
 from .jit import kernel, leaf, leaf_kernel
 from .simd import (
     aligned_empty,
     aligned_zeros,
     lanes,
     load,
-    logarithm,
     padded,
     padded_rows,
     splat,
-    store,
     total,
 )
 from .sketch import Sketch, empty_sketch, round_row
@@ -89,17 +88,18 @@ def stack_tables(
 def _fill(
     atoms: np.ndarray, edges: np.ndarray, per_cost: np.ndarray, stack: Tables, spare: np.ndarray
 ) -> None:
-    tiny = splat(spare, 1e-12)
+    tiny = np.float32(1e-12)
     for d in range(len(stack.cover)):
         head = _RUN
         for k in range(edges[d], edges[d + 1]):
             scale = per_cost[k]
             for b in range(atoms.shape[1]):
                 stack.atoms[k, b] = atoms[k, b] * scale
-            for b in range(0, spare.shape[1], lanes(spare)):
-                atom = load(stack.atoms, (k, b))
-                store(spare, (0, b), atom / load(stack.balance, (d, b)))
-                store(spare, (1, b), logarithm((atom + tiny) / (load(stack.cover, (d, b)) + tiny)))
+            atom, balance, cover = stack.atoms[k], stack.balance[d], stack.cover[d]
+            for b in range(len(atom)):
+                spare[0, b] = atom[b] / balance[b]
+            for b in range(len(atom)):
+                spare[1, b] = decibels(np.float32((atom[b] + tiny) / (cover[b] + tiny))) / PER_NEPER
             round_row(spare[0], stack.balanced, k)
             round_row(spare[1], stack.logs, k)
             while sum_from(head, stack.atoms[k]) > TAIL:

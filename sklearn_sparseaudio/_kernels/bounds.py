@@ -1,7 +1,8 @@
 """How close non-negative codes on the atoms of each class could possibly come to a frame.
 
 Both bounds are values of a dual problem, and need one product of the frame with every atom. That
-product is taken in 16 bits and rounded up, which keeps them valid.
+product is taken in 16 bits and rounded up, which keeps them valid. Silence gets 1, which is its
+distortion.
 """
 
 import math
@@ -10,9 +11,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import qp
+from .entry import call_fixed
 from .jit import leaf, leaf_kernel, per_thread, plain, spliced
-from .linalg import argmax, combine_rows, whole_vectors
-from .simd import aligned_zeros, lanes, load, padded, padded_rows, splat, square_root, store, total
+from .linalg import argmax, combine_rows, place_of, whole_vectors
+from .simd import (
+    aligned_zeros,
+    lanes,
+    largest,
+    load,
+    maximum,
+    padded,
+    padded_rows,
+    splat,
+    square_root,
+    store,
+    total,
+)
 from .sketch import (
     LEVELS,
     Sketch,
@@ -113,7 +127,8 @@ class DivergenceBounds(_Bounds):
         batch = _batch(int(self._edges[-1]), width)
         _bound_divergence(plain(frames), self._atoms, self._edges, self._log_means, batch, y, out)
         entropies = np.vecdot(y, np.log(y + np.float32(1e-30)))  # NumPy's log is vectorised.
-        return out + (entropies[:, np.newaxis] / 2 - _KL_ROUNDING)
+        out += entropies[:, np.newaxis] / 2 - _KL_ROUNDING
+        return np.where(y.any(axis=1, keepdims=True), out, 1.0)
 
 
 @leaf_kernel
@@ -220,7 +235,7 @@ class ResidualBounds(_Bounds):
 
         With a reach of None, so may those that are well over its second least.
         """
-        effort = _Effort(reach or 1.0, _LEAD if reach is None else np.inf, True)
+        effort = _Effort(float(reach or 1), _LEAD if reach is None else np.inf, True)
         return self._bound(frames, effort, 0, len(self._cones.along))
 
     def rough(self, frames: np.ndarray) -> np.ndarray:
@@ -235,7 +250,9 @@ class ResidualBounds(_Bounds):
         cones, out = self._cones, np.empty((len(frames), end - first))
         batch = _batch(len(cones.grams), cones.atoms.values.shape[1])
         fit = _fit(cones.grams.shape[1], len(cones.along))
-        _bound_residuals(plain(frames), cones, first, effort, batch, fit, out)
+        call_fixed(
+            _bound_residuals, frames.dtype, plain(frames), cones, first, effort, batch, fit, out
+        )
         return out
 
 
@@ -320,8 +337,9 @@ def _bound_classes(
         least = min(least, out[i])
         if i == leader:
             break
+    sounding = batch.tails[f, 0] > 0
     for i in range(n):
-        out[i], fit.done[i] = out[i] - _ROUNDING, False
+        out[i], fit.done[i] = (min(out[i], 1.0) - _ROUNDING if sounding else 1.0), False
 
 
 @leaf
@@ -352,15 +370,18 @@ def _descend(cones: _Cones, c: int, enough: float, fit: _Fit) -> tuple[float, fl
     bound = energy = on_axis = explained = step = 0.0  # x @ gram @ x, x @ along and x @ products.
     j = 0
     for _ in range(_GREEDY_STEPS):
+        peaks = splat(gradient, 0.0)
         for k in range(0, width, lanes(gradient)):
             moved = load(gradient, k) - splat(gradient, step) * load(cones.grams, (first + j, k))
+            ratio = moved * load(cones.per_along, (c, k))
             store(gradient, k, moved)
-            store(ratios, k, moved * load(cones.per_along, (c, k)))
-        j = argmax(ratios, width)
-        t = max(ratios[j], 0.0)
+            store(ratios, k, ratio)
+            peaks = maximum(ratio, peaks)
+        t = largest(peaks)
         bound = max(bound, 1 - energy - t * (2 * on_axis + t))
         if bound >= enough or t == 0:
             break
+        j = place_of(t, ratios, width)
         step = gradient[j] / 2  # Short, since no weight is ever taken back.
         energy += step * (2 * (fit.products[j] - gradient[j]) + step)
         on_axis += step * cones.along[c, j]

@@ -82,9 +82,15 @@ def argmax(values: np.ndarray, width: int) -> int:
     best = load(values, 0)
     for i in range(step, width, step):
         best = maximum(load(values, i), best)
-    best = splat(values, largest(best))
+    return place_of(largest(best), values, width)
+
+
+@leaf
+def place_of(value: float, values: np.ndarray, width: int) -> int:
+    """Return the first position of a value in ``values[:width]``, or else 0."""
+    step, wanted = lanes(values), splat(values, value)
     for i in range(0, width, step):
-        lane = first_equal(load(values, i), best)
+        lane = first_equal(load(values, i), wanted)
         if lane < step:
             return i + lane
     return 0

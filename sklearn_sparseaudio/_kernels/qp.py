@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .jit import leaf
-from .linalg import argmax, combine_rows, whole_vectors
-from .simd import aligned_empty, lanes, load, maximum, splat, store, where_above
+from .linalg import combine_rows, place_of, whole_vectors
+from .simd import aligned_empty, lanes, largest, load, maximum, splat, store, where_above
 
 
 class Tableau(NamedTuple):
@@ -73,28 +73,35 @@ def minimize(
             j = unswept
             unswept += 1
         else:
-            # Walk towards the minimum over the free weights, until one of them reaches zero.
+            deficits = gains = zero
             for i in range(0, width, step):
-                scale, here = load(free, i), load(out, i)
-                target = where_above(scale, zero, load(start, i) + load(descent, i) * scale, zero)
-                store(column, i, target)
-                store(score, i, where_above(zero, target, target / (target - here), zero))
-            j = argmax(score, width)
-            remaining = splat(out, score[j])
-            blocked = score[j] > 0
-            for i in range(0, width, step):
-                target, gain, room = load(column, i), load(descent, i), load(diagonal, i)
-                store(out, i, maximum(target + remaining * (load(out, i) - target), zero))
+                scale, gain, room = load(free, i), load(descent, i), load(diagonal, i)
+                target = where_above(scale, zero, load(start, i) + gain * scale, zero)
                 # Next, free the weight that gains most, or bind one that is only rounding error:
                 # so small that its gradient at zero would be under half the threshold.
                 gain = where_above(gain, enters, gain * gain / room, zero)
-                scale = load(free, i)
                 excess = (zero - room) * scale * scale * stays - target
-                store(score, i, maximum(where_above(room, zero, gain, excess), zero))
-            if not blocked:
-                j = argmax(score, width)
-                if not score[j] > 0:
-                    return
+                gain = where_above(room, zero, gain, excess)
+                store(column, i, target)
+                store(score, i, gain)
+                deficits, gains = maximum(zero - target, deficits), maximum(gain, gains)
+            # Walk towards the minimum over the free weights, unless one of them reaches zero first.
+            best, remaining = largest(gains), zero
+            if largest(deficits) > 0:
+                gains = zero
+                for i in range(0, width, step):
+                    target = load(column, i)
+                    share = where_above(zero, target, target / (target - load(out, i)), zero)
+                    store(score, i, share)
+                    gains = maximum(share, gains)
+                best = largest(gains)
+                remaining = splat(out, best)
+            for i in range(0, width, step):
+                target = load(column, i)
+                store(out, i, maximum(target + remaining * (load(out, i) - target), zero))
+            if not best > 0:
+                return
+            j = place_of(best, score, width)
             out[j] = 0.0
 
         size, pivot = hessian[j, j], diagonal[j]

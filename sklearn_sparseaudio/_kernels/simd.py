@@ -10,7 +10,6 @@ Arrays must be C-contiguous, with rows padded to a whole number of vectors: see 
 import math
 import operator
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -191,32 +190,6 @@ def square_root(_: Any, a: Any) -> Any:
         name, kind = f"llvm.sqrt.v{a.lanes}f{a.dtype.bitwidth}", args[0].type
         root = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name)
         return builder.call(root, args)
-
-    return a(a), generate
-
-
-@intrinsic
-def logarithm(_: Any, a: Any) -> Any:
-    """``logarithm(a)`` of positive normal numbers, to the precision of float32, in every lane."""
-    n_bits, shift = a.dtype.bitwidth, np.finfo(str(a.dtype)).nmant
-    least = int(np.array(math.sqrt(0.5), str(a.dtype)).view(f"int{n_bits}"))
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        reals, words = args[0].type, ir.VectorType(ir.IntType(n_bits), a.lanes)
-        add, multiply = (partial(instruction(name), builder) for name in ("fadd", "fmul"))
-
-        def each(value: float, kind: Any = reals) -> Any:
-            return kind([value] * a.lanes)
-
-        # With a = m * 2**power and m near 1, log(m) = 2 * (s + s**3 / 3 + ...), s = (m-1) / (m+1).
-        bits = builder.bitcast(args[0], words)
-        power = builder.ashr(builder.sub(bits, each(least, words)), each(shift, words))
-        m = builder.bitcast(builder.sub(bits, builder.shl(power, each(shift, words))), reals)
-        s = builder.fdiv(add(m, each(-1.0)), add(m, each(1.0)))
-        series = each(2 / 7)
-        for order in (5, 3, 1):
-            series = add(multiply(series, multiply(s, s)), each(2 / order))
-        return add(multiply(builder.sitofp(power, reals), each(math.log(2))), multiply(series, s))
 
     return a(a), generate
 

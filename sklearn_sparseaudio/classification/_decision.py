@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ..coding import MAX_DB
+from .._kernels.contest import DECIDED, challengers, leaders, take_pairs
 from ..utils import map_after_trial, map_rows
 from ._rules import DistortionRule, Rule
 
@@ -78,6 +78,7 @@ def leading_sums(
     frames: np.ndarray,
     n_jobs: int | None = 1,
     margin: float | None = 0.0,
+    known: tuple[np.ndarray, float] | None = None,
 ) -> np.ndarray:
     """Return decisions x classes: exact within `margin` of the best, and upper bounds below it.
 
@@ -86,68 +87,61 @@ def leading_sums(
 
     If `margin` is None, only the place of each row's largest is right. That is quicker, as a
     frame's solve can stop once it is sure to win or to lose.
+
+    `known` is an earlier result for single frames, and its margin, to start from.
     """
     if not (isinstance(rule, DistortionRule) and rule.has_bounds):
-        return accumulation.sums(all_scores(rule, frames, n_jobs))
+        return accumulation.sums(all_scores(rule, frames, n_jobs) if known is None else known[0])
 
     # In a sum, a class that one frame leaves far behind may still win, so no frame can tell which
     # bounds have to be tight. They start rough, and are replaced in two stages.
     rough = rule.has_rough_bounds and not accumulation.by_frame
-    bound = rule.rough_bounds if rough else partial(rule.upper_bounds, margin=margin)
-    blocks = map_rows(bound, frames, block_rows=rule.block_pairs, n_jobs=n_jobs)
-    scores = np.concatenate([bounds for _, bounds in blocks])
-    unsolved = frames.max(axis=1, keepdims=True) > 0
-    scores *= unsolved  # Silence scores 0.
+    if known is None:
+        bound = rule.rough_bounds if rough else partial(rule.upper_bounds, margin=margin)
+        blocks = map_rows(bound, frames, block_rows=rule.block_pairs, n_jobs=n_jobs)
+        scores = np.concatenate([bounds for _, bounds in blocks])
+        unsolved = scores != 0  # Only silence has bounds of 0, which are its scores.
+    else:
+        scores, unsolved = known[0].copy(), ~leaders(*known)
     if margin is None and accumulation.by_frame:
-        return _contest(rule, frames, scores, np.flatnonzero(unsolved), n_jobs)
+        return _contest(rule, frames, scores, unsolved, n_jobs)
 
-    unsolved = unsolved.repeat(rule.n_classes, axis=1)
     loose = unsolved.copy() if rough else None
     while True:
         sums = accumulation.sums(scores)
-        leading = sums >= sums.max(axis=1, keepdims=True) - (margin or 0.0)
-        wanted = accumulation.sources(leading) & unsolved
-        if not np.count_nonzero(wanted):
-            return sums
-        if loose is not None and (loose & wanted).any():
-            refine, wanted = rule.pair_bounds, loose & wanted
-            loose ^= wanted
+        wanted = accumulation.sources(leaders(sums, margin or 0.0))
+        if loose is not None and len((pairs := take_pairs(wanted, loose))[0]):
+            scores[pairs] = _map_pairs(rule.pair_bounds, rule, frames, n_jobs, *pairs)
+        elif len((pairs := take_pairs(wanted, unsolved))[0]):
+            scores[pairs] = _map_pairs(rule.pair_scores, rule, frames, n_jobs, *pairs)
         else:
-            refine = rule.pair_scores
-            unsolved ^= wanted
-        classes, rows = np.divmod(wanted.T.ravel().nonzero()[0], len(frames))
-        scores[rows, classes] = _map_pairs(refine, rule, frames, n_jobs, rows, classes)
+            return sums
 
 
 def _contest(
     rule: DistortionRule,
     frames: np.ndarray,
     upper: np.ndarray,
-    rows: np.ndarray,
+    unsolved: np.ndarray,
     n_jobs: int | None,
 ) -> np.ndarray:
-    """Lower the bounds of these frames until the largest of each is in the place of its best score.
+    """Lower the bounds of each frame until the largest is in the place of its best score.
 
-    A class is in the running while its upper bound reaches the best lower one. Each such class gets
-    a hasty solve, the likeliest first, and then if need be one that decides.
+    Each class that may still win gets a hasty solve, and then if need be one that decides.
     """
-    best, visits = np.full(len(frames), -np.inf), np.zeros(upper.shape, np.int8)
+    rows, best = np.arange(len(frames)), np.full(len(frames), -np.inf)
+    visits = np.where(unsolved, np.int8(0), np.int8(DECIDED))
     while True:
-        bounds, seen = upper[rows], visits[rows]
-        running = bounds >= best[rows, np.newaxis]
-        urgency = np.where(running & (seen < 2), bounds - 10 * MAX_DB * seen, -np.inf)
-        classes, places = urgency.argmax(axis=1), np.arange(len(rows))
-        undecided = (running.sum(axis=1) > 1) & (urgency[places, classes] > -np.inf)
-        if not undecided.any():
+        classes, rivals = challengers(upper, best, visits, rows)
+        order = classes.argsort(kind="stable")[np.count_nonzero(classes < 0) :]
+        if not len(order):
             return upper
-        bounds[places, classes] = -np.inf
-        places = places[undecided][classes[undecided].argsort(kind="stable")]
-        rows, classes, rivals = rows[places], classes[places], bounds.max(axis=1)[places]
-        limits = rivals, best[rows], visits[rows, classes] == 0
-        least, most = _map_pairs(rule.pair_ranges, rule, frames, n_jobs, rows, classes, *limits)
-        upper[rows, classes] = np.minimum(most, upper[rows, classes])
+        pairs = rows, _ = rows[order], classes[order]
+        limits = rivals[order], best[rows], visits[pairs] == 0
+        least, most = _map_pairs(rule.pair_ranges, rule, frames, n_jobs, *pairs, *limits)
+        upper[pairs] = np.minimum(most, upper[pairs])
         best[rows] = np.maximum(least, best[rows])
-        visits[rows, classes] += 1 + (least == most)
+        visits[pairs] = np.where(least == most, DECIDED, visits[pairs] + 1)
 
 
 def _map_pairs(

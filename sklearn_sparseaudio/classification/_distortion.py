@@ -13,12 +13,13 @@ from .._kernels.distortion import relative_distortion
 from ..coding import MAX_DB
 from ..utils import snapshot
 
+_LEAST_DISTORTION = 10 ** (-MAX_DB / 10)
 _CLEAR = 1e-5  # Decibels by which a proved lead exceeds the rounding in a change of units.
 _LEEWAY = 0.1  # The share of a new leader's divergence that may be left in doubt at first.
 
 
 def _decibels(distortion: np.ndarray) -> np.ndarray:
-    return -10 * np.log10(np.maximum(distortion, 10 ** (-MAX_DB / 10)))
+    return np.log10(np.maximum(distortion, _LEAST_DISTORTION)) * -10.0
 
 
 class DistortionRule:
@@ -107,7 +108,7 @@ class DistortionRule:
         """Scores that no non-negative code can exceed, at a fraction of the cost of `scores`.
 
         Little effort goes into those that are clearly more than `margin` under a frame's best, or
-        if that is None, clearly under its two best.
+        if that is None, clearly under its two best. Those of silence, and no others, are 0.
         """
         if self._kl:
             return _decibels(self._bounds(frames))

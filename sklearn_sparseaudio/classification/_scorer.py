@@ -65,14 +65,26 @@ class Scorer:
             scores[rows] = block
         return self._shifted(scores, frames, MovingSum(1))
 
-    def winners(self, frames: np.ndarray, accumulation: Accumulation) -> np.ndarray:
-        """Return the class with the largest sum of scores, for each decision."""
-        sums = leading_sums(self.rule, accumulation, frames, self.n_jobs, self._widened(None))
+    def winners(
+        self, frames: np.ndarray, accumulation: Accumulation, voting: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Return the class with the largest sum of scores, for each decision.
+
+        It saves work to pass ``leading(frames, VOTE_MARGIN)``, in decibels, as `voting`.
+        """
+        known = None
+        if voting is not None:
+            shifts = self._shifted(np.zeros_like(voting), frames, MovingSum(1))
+            known = voting - shifts, VOTE_MARGIN - 1e-9  # Less what the shifts may have rounded.
+        margin = self._widened(None)
+        sums = leading_sums(self.rule, accumulation, frames, self.n_jobs, margin, known)
         return self._shifted(sums, frames, accumulation).argmax(axis=1)
 
-    def winner(self, frames: np.ndarray, weights: np.ndarray) -> int:
+    def winner(
+        self, frames: np.ndarray, weights: np.ndarray, voting: np.ndarray | None = None
+    ) -> int:
         """Return the class with the largest weighted sum of scores."""
-        return int(self.winners(frames, WeightedSum(weights))[0])
+        return int(self.winners(frames, WeightedSum(weights), voting)[0])
 
     def fits(self, frames: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each frame's best class, and two measures in decibels of how well it fits.

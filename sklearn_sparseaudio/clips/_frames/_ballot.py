@@ -1,6 +1,6 @@
 """From the frames of one clip to its scores and its class."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from ._voters import Voters
 Verdict = tuple[int, np.ndarray, float, bool]
 """One clip's entry in each field of a `Judgement`."""
 
+_KEPT_BLOCKS = 16  # So that memory does not grow with the clip.
 _SCORE_METHODS = ("source_scores", "predict_proba", "decision_function")
 
 
@@ -60,11 +61,15 @@ class SourceBallot(NamedTuple):
             sums += weights @ self.judge.scorer.scores(frames)
         return sums
 
-    def winner(self) -> int:
-        """Return the class with the largest of `scores`: one that wins every block does."""
+    def winner(self, voting: Iterable[np.ndarray] = ()) -> int:
+        """Return the class with the largest of `scores`: one that wins every block does.
+
+        `voting` may hold the judge's `leading` scores of the first blocks.
+        """
         winners: set[int] = set()
+        known = iter(voting)
         for frames, weights in self._blocks():
-            winners.add(self.judge.scorer.winner(frames, weights))
+            winners.add(self.judge.scorer.winner(frames, weights, next(known, None)))
             if len(winners) > 1:
                 return int(self.scores().argmax())
         return min(winners, default=0)
@@ -79,14 +84,17 @@ class SourceBallot(NamedTuple):
         if not len(self.rows):
             return 0, np.full(n_classes, 1 / n_classes), SILENT_FAMILIARITY, False
         sums, exact, familiarity = np.zeros(n_classes), np.ones(n_classes, bool), 0.0
+        voting: list[np.ndarray] = []
         for frames, weights in self._blocks():
             scores = judge.leading(frames)
+            if len(voting) < _KEPT_BLOCKS:
+                voting.append(scores)
             sums += weights @ scores
             if judge.scorer.in_decibels:
                 exact &= (scores >= scores.max(axis=1, keepdims=True) - VOTE_MARGIN).all(axis=0)
             familiarity += weights @ judge.calibration.familiarity(*judge.fits(frames, scores))
         winner = int(sums.argmax())
-        if not exact[winner] and winner != (winner := self.winner()):
+        if not exact[winner] and winner != (winner := self.winner(voting)):
             sums = np.minimum(sums, sums[winner] - 1e-3 * (np.arange(n_classes) != winner))
         scores = judge.scorer.comparable(sums[np.newaxis])
         (probabilities,) = judge.calibration.probabilities(scores, np.array([familiarity]))
