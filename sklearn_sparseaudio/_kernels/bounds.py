@@ -61,7 +61,7 @@ class _Batch(NamedTuple):
 @per_thread
 def _batch(n_atoms: int, width: int) -> _Batch:
     row, out = (
-        aligned_zeros(shape, np.float32) for shape in [(width,), (_BATCH, padded(n_atoms + 3))]
+        aligned_zeros(shape, np.float32) for shape in [(width,), (_BATCH, padded(n_atoms + 15))]
     )
     ends, tails = np.zeros(_BATCH, np.int64), np.zeros((_BATCH, width // _RUN + 1), np.float32)
     return _Batch(row, empty_sketch(_BATCH, width, np.float32), out, ends, tails)

@@ -47,7 +47,7 @@ class Sketch(NamedTuple):
 
 def empty_sketch(n_rows: int, width: int, dtype: type, values: type = np.int16) -> Sketch:
     """Allocate a sketch for rows of `dtype` and of a padded width."""
-    n_rows = padded(n_rows + 3)
+    n_rows = padded(n_rows + 15)
     return Sketch(aligned_zeros((n_rows, width), values), aligned_zeros((n_rows,), dtype))
 
 
@@ -233,54 +233,59 @@ def _sweep(builder: Any, size: Any, rows: list[Any]) -> Iterator[list[Any]]:
     builder.position_at_end(after)
 
 
-@intrinsic
-def _tile(_: Any, a: Any, i: Any, b: Any, j: Any, width: Any, ahead: Any) -> Any:
-    """The products of `TILE_ROWS` rows from i with four rows from j, over `width` columns.
+def _tile_of(n_columns: int) -> Any:
+    @intrinsic
+    def tile(_: Any, a: Any, i: Any, b: Any, j: Any, width: Any, ahead: Any) -> Any:
+        """The products of rows from i with rows from j, over `width` columns.
 
-    Meanwhile, two rows of `b` from `ahead` are fetched into the cache, unless that is None.
-    """
-    values, steps = a
-    multiply, add = instruction("fmul"), instruction("fadd")
-    lane_type, n_lanes = steps.dtype, Vector(values.dtype).lanes
-    if whole := values.dtype == types.int16:
-        multiply, add, lane_type = multiply_pairs, ir.IRBuilder.add, types.int32
+        Meanwhile, two rows of `b` from `ahead` are fetched into the cache, unless that is None.
+        """
+        values, steps = a
+        multiply, add = instruction("fmul"), instruction("fadd")
+        lane_type, n_lanes = steps.dtype, Vector(values.dtype).lanes
+        if whole := values.dtype == types.int16:
+            multiply, add, lane_type = multiply_pairs, ir.IRBuilder.add, types.int32
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        element, real = (context.get_value_type(each.dtype) for each in a)
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            element, real = (context.get_value_type(each.dtype) for each in a)
 
-        def operand(sketch: Any, first: Any, places: list[int]) -> tuple[list[Any], Any]:
-            """Pointers to the rows, and their steps in the layout of the tile."""
-            matrix, scales = cgutils.unpack_tuple(builder, sketch)
-            rows = [builder.add(first, first.type(n)) for n in range(max(places) + 1)]
-            starts = [_address(context, builder, values, matrix, n, n.type(0)) for n in rows]
-            scales = _address(context, builder, steps, scales, first)
-            scales = builder.load(_vector_at(builder, scales, real, len(rows)), align=4)
-            pointers = [_vector_at(builder, start, element, n_lanes) for start in starts]
-            return pointers, shuffle(builder, scales, scales, places)
+            def operand(sketch: Any, first: Any, places: list[int]) -> tuple[list[Any], Any]:
+                """Pointers to the rows, and their steps in the layout of the tile."""
+                matrix, scales = cgutils.unpack_tuple(builder, sketch)
+                rows = [builder.add(first, first.type(n)) for n in range(max(places) + 1)]
+                starts = [_address(context, builder, values, matrix, n, n.type(0)) for n in rows]
+                scales = _address(context, builder, steps, scales, first)
+                scales = builder.load(_vector_at(builder, scales, real, len(rows)), align=4)
+                pointers = [_vector_at(builder, start, element, n_lanes) for start in starts]
+                return pointers, shuffle(builder, scales, scales, places)
 
-        cells = range(4 * TILE_ROWS)
-        left, left_steps = operand(args[0], args[1], [n // 4 for n in cells])
-        right, right_steps = operand(args[2], args[3], [n % 4 for n in cells])
-        later = [] if ahead == types.none else operand(args[2], args[5], [0, 1])[0]
-        zero = ir.Constant(context.get_value_type(Vector(lane_type)), None)
-        sums = [cgutils.alloca_once_value(builder, zero) for _ in cells]
-        size = builder.mul(args[4], args[4].type(values.dtype.bitwidth // 8))
-        with _sweep(builder, size, [*left, *right, *later]) as places:
-            for place in places[TILE_ROWS + 4 :]:
-                _prefetch(builder, place)
-            vectors = [builder.load(place, align=4) for place in places[: TILE_ROWS + 4]]
-            xs, ys = vectors[:TILE_ROWS], vectors[TILE_ROWS:]
-            for n, cell in enumerate(sums):
-                product = multiply(builder, xs[n // 4], ys[n % 4])
-                builder.store(add(builder, builder.load(cell), product), cell)
-        tile = fold_fours(builder, [builder.load(cell) for cell in sums], add)
-        if whole:
-            tile = builder.sitofp(tile, left_steps.type)
-        scale = instruction("fmul")
-        return scale(builder, tile, scale(builder, left_steps, right_steps))
+            cells = range(4 * TILE_ROWS)
+            left, left_steps = operand(args[0], args[1], [n // n_columns for n in cells])
+            right, right_steps = operand(args[2], args[3], [n % n_columns for n in cells])
+            later = [] if ahead == types.none else operand(args[2], args[5], [0, 1])[0]
+            zero = ir.Constant(context.get_value_type(Vector(lane_type)), None)
+            sums = [cgutils.alloca_once_value(builder, zero) for _ in cells]
+            size = builder.mul(args[4], args[4].type(values.dtype.bitwidth // 8))
+            with _sweep(builder, size, [*left, *right, *later]) as places:
+                for place in places[len(left) + n_columns :]:
+                    _prefetch(builder, place)
+                vectors = [
+                    builder.load(place, align=4) for place in places[: len(left) + n_columns]
+                ]
+                xs, ys = vectors[: len(left)], vectors[len(left) :]
+                for n, cell in enumerate(sums):
+                    product = multiply(builder, xs[n // n_columns], ys[n % n_columns])
+                    builder.store(add(builder, builder.load(cell), product), cell)
+            result = fold_fours(builder, [builder.load(cell) for cell in sums], add)
+            if whole:
+                result = builder.sitofp(result, left_steps.type)
+            scale = instruction("fmul")
+            return scale(builder, result, scale(builder, left_steps, right_steps))
 
-    arguments = a, types.intp, a, types.intp, types.intp, ahead
-    return Vector(steps.dtype, 4 * TILE_ROWS)(*arguments), generate
+        arguments = a, types.intp, a, types.intp, types.intp, ahead
+        return Vector(steps.dtype, 4 * TILE_ROWS)(*arguments), generate
+
+    return tile
 
 
 def _tile_store(rows: list[list[int]]) -> Any:
@@ -300,6 +305,11 @@ def _tile_store(rows: list[list[int]]) -> Any:
 
 _CELLS = np.arange(4 * TILE_ROWS).reshape(TILE_ROWS, 4)
 _store_tile, _store_transposed = _tile_store(_CELLS.tolist()), _tile_store(_CELLS.T.tolist())
+_tile, _line, _store_line = (
+    _tile_of(4),
+    _tile_of(_CELLS.size),
+    _tile_store([_CELLS.ravel().tolist()]),
+)
 
 
 @leaf
@@ -308,9 +318,14 @@ def products(
 ) -> None:
     """Set ``out[:n, start:stop] = a[:n, :width] @ b[start:stop, :width].T``, for a few rows of `a`.
 
-    `width` is padded. Whole tiles are written, so up to three more rows and columns. If the rows
+    `width` is padded. Whole tiles are written, so up to 3 more rows and 15 more columns. If the rows
     were made by `round_start`, their `ends` save time.
     """
+    if n == 1:  # As in a live stream. A tile that is one row high wastes nothing.
+        used = width if ends is None else min(ends[0], width)
+        for j in range(start, stop, 4 * TILE_ROWS):
+            _store_line(out, 0, j, _line(a, 0, b, j, used, None))
+        return
     for j in range(start, stop, 4):
         for i in range(0, n, TILE_ROWS):
             used = width
