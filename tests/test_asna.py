@@ -91,6 +91,20 @@ def test_frame_has_the_same_code_alone_and_in_a_batch(spectra):
     assert_array_equal(alone, coder.transform(spectra.X_test))
 
 
+@pytest.mark.parametrize("density", [1, 0.05])
+@pytest.mark.parametrize("faintness", [1e-5, 1e-9])
+def test_faint_upper_bins_count_in_the_gap_and_tie_no_frame_to_others(faintness, density):
+    random = np.random.default_rng(0)
+    rows = random.random((90, 200)) ** 3
+    rows[:, 60:] *= faintness * (random.random((90, 140)) < density)
+    atoms, X = rows[:50], rows[50:]
+    X[:, 60:] *= np.tile([0, 1, 10, 1e3, 1 / faintness], 8)[:, np.newaxis]
+    coder = ASNACoder(atoms).fit(X)
+    codes = coder.transform(X)
+    assert relative_gap(X, codes, atoms).max() <= 1e-6
+    assert_array_equal(np.vstack([coder.transform(row[None]) for row in X]), codes)
+
+
 def test_max_iter_gives_the_best_code_so_far_and_one_warning(spectra):
     X = np.tile(spectra.X_test, (20, 1))
     objectives = []

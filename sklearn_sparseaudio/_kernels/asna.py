@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .asna_limits import LIMITS
+from .asna_limits import LEAST_COVER, LIMITS
 from .asna_loop import CONVERGED, STATUS, UNFINISHED, Block, Stop, solve_block
 from .asna_state import workspace
 from .asna_tables import Tables, measure_atoms, stack_tables
@@ -16,7 +16,6 @@ from .simd import padded
 # by a margin. Frames that it cannot finish, or whose range it cannot hold, go on to float64.
 _FLOAT32_MIN_TOL, _FLOAT32_MARGIN, _FLOAT32_MAX_ITER = 1e-6, 5e-7, 60
 _FAINTEST: dict[type, float] = {np.float32: 1e-27, np.float64: 0.0}
-_LEAST_COVER = 1e-11  # With less, the floor in `relative_distortion` may hide some divergence.
 _NO_LIMITS = np.empty(0, LIMITS)
 
 
@@ -41,7 +40,7 @@ class Solver:
         self._per_cost = np.empty(len(atoms))
         self._cover = np.zeros((len(self._edges) - 1, atoms.shape[1]))
         measure_atoms(self._atoms, self._edges, self._alpha, self._per_cost, self._cover)
-        self._provable = (self._cover.min(axis=1) > _LEAST_COVER) & (alpha == 0)
+        self._provable = (self._cover.min(axis=1) > LEAST_COVER) & (alpha == 0)
         self._tables: dict[type, Tables] = {}
 
     def solve(

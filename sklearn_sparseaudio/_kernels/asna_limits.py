@@ -1,7 +1,7 @@
 """What an unfinished solve proves about the distortion that the finished one would leave.
 
 The distortion is that of `relative_distortion`. The proofs need ``alpha = 0`` and atoms that cover
-every bin, so that the best model has the frame's sum.
+every bin with `LEAST_COVER`, so that the best model has the frame's sum.
 """
 
 import math
@@ -40,6 +40,7 @@ LIMITS = np.dtype(
         ("most", np.float64),
     ]
 )
+LEAST_COVER = 1e-11  # With less, the floor in `relative_distortion` may hide some divergence.
 _NEAR = 0.02  # Larger gaps seldom prove anything about a squared error.
 _ROUNDING = 1e-5  # Well above the float32 error in a divergence or a gap.
 
@@ -49,20 +50,20 @@ def settles(
     limits: Any, frame: np.ndarray, slot: Slot, gap: float, tables: Tables, tol: float, kl: bool
 ) -> bool:
     """Whether the slot's model, with its gap on the bins in use, proves the limits to be met."""
-    y, mass = frame[: slot.progress.width], 0.0
+    y, tail, mass = frame[: slot.progress.width], sum_from(slot.progress.width, frame), 0.0
+    unseen = 0.0 if len(y) == len(frame) else TAIL  # The most that any model has in the tail.
     for j in range(slot.progress.count):
         mass += slot.x[j]
     if kl:
-        # Without the tail, ``y / v`` is taken as 1 there, and the model's own value is unknown.
-        value, whole = _log_ratio(y, slot.bins[INVERSE]) + mass - 1, len(y) == len(frame)
+        # In the tail, the dual point is 1. A millionth of the mean atom, added to this model, would
+        # keep ``log(y / v)`` under 50 there.
+        value = _log_ratio(y, slot.bins[INVERSE]) + mass - 1
         rounding = _ROUNDING * (1 + abs(value))
-        least = value - gap - rounding - (0.0 if whole else 2 * TAIL)
-        most = value + tol + rounding if whole else np.inf
+        least, most = value - gap - rounding - 2 * unseen, value + tol + rounding + 50 * tail
     elif gap < _NEAR:
-        spread = math.expm1(gap) + math.expm1(tol + 2e-6) + 2 * sum_from(len(y), frame)
-        unseen = 0.0 if len(y) == len(frame) else 2 * TAIL**2
+        spread = math.expm1(gap) + math.expm1(tol + 2e-6) + 2 * tail
         model, cover = slot.bins[MODEL], tables.cover
-        least, most = _error_range(limits, y, model, 1 / mass, cover, spread, unseen)
+        least, most = _error_range(limits, y, model, 1 / mass, cover, spread, 2 * unseen**2)
         # The sum of a model within `tol` is this near to 1. The last term is for rounding.
         off = math.sqrt(2 * (tol + 1e-6)) + 2 * tol + 1e-4
         least = max(math.sqrt(max(least, 0.0)) * (1 - off) - off, 0.0) ** 2
@@ -80,7 +81,7 @@ def _log_ratio(y: np.ndarray, inverse: np.ndarray) -> float:
     terms = np.float32(0)
     for b in range(len(y)):
         terms += np.float32(y[b]) * decibels(np.float32(y[b] * inverse[b]) + np.float32(1e-37))
-    return terms / PER_NEPER
+    return np.float64(terms) / float(PER_NEPER)
 
 
 @leaf

@@ -60,7 +60,7 @@ STATUS = np.dtype(
     ],
     align=True,
 )
-_HEAD_GAP = 5e-4  # The gap at which the tail starts to matter.
+_HEAD_GAP = 5e-5  # The gap at which the tail starts to matter.
 _ROUGH_ITER = 12  # A frame that needs more steps gets the best Hessians that 16 bits can hold.
 
 

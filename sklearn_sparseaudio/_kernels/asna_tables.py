@@ -22,7 +22,7 @@ from .simd import (
 )
 from .sketch import Sketch, empty_sketch, round_row
 
-TAIL = 5e-4
+TAIL = 2e-4
 """The largest share of an atom or a frame that may lie in a tail."""
 
 _LONGEST_HEAD = 0.8

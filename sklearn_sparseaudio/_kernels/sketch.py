@@ -318,8 +318,8 @@ def products(
 ) -> None:
     """Set ``out[:n, start:stop] = a[:n, :width] @ b[start:stop, :width].T``, for a few rows of `a`.
 
-    `width` is padded. Whole tiles are written, so up to 3 more rows and 15 more columns. If the rows
-    were made by `round_start`, their `ends` save time.
+    `width` is padded. Whole tiles are written, so up to 3 more rows and 15 more columns. If the
+    rows were made by `round_start`, their `ends` save time.
     """
     if n == 1:  # As in a live stream. A tile that is one row high wastes nothing.
         used = width if ends is None else min(ends[0], width)
