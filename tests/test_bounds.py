@@ -13,13 +13,14 @@ from sklearn_sparseaudio import ASNACoder
 from sklearn_sparseaudio._kernels.bounds import DivergenceBounds, ResidualBounds
 from sklearn_sparseaudio.classification._decision import MovingSum, WeightedSum, leading_sums
 from sklearn_sparseaudio.classification._distortion import DistortionRule
+from sklearn_sparseaudio.classification._scorer import VOTE_MARGIN, Scorer
 
 
 @st.composite
 def problems(draw):
     """Three classes of atoms, and frames that range from their exact sums to unrelated ones."""
     random = np.random.default_rng(draw(st.integers(0, 2**31)))
-    n_bins, sizes = draw(st.integers(1, 100)), draw(st.tuples(*[st.integers(1, 20)] * 3))
+    n_bins, sizes = draw(st.integers(1, 150)), draw(st.tuples(*[st.integers(1, 20)] * 3))
     decades, density = draw(st.sampled_from([(0.3, 1), (2, 1), (8, 1), (2, 0.3)]))
     slope = np.exp(-draw(st.sampled_from([0, 0.2])) * np.arange(n_bins))
 
@@ -104,6 +105,26 @@ def test_clear_leads_are_proved_before_the_optimum(spectra, kl, wins, loses, par
     scores, rows = rule.scores(X)[:, 0], np.arange(len(X))
     least, most = rule.pair_ranges(X, rows, 0 * rows, scores + wins, scores + loses, False)
     assert (np.mean(least < most) > 0.5) == stops
+
+
+@settings(max_examples=20)
+@given(problems(), st.booleans())
+def test_a_frame_has_the_same_leading_scores_alone(problem, kl):
+    classes, X = problem
+    rule = rule_of(classes, kl)
+    alone = [leading_sums(rule, MovingSum(1), row[np.newaxis], margin=1.0) for row in X]
+    assert_array_equal(np.vstack(alone), leading_sums(rule, MovingSum(1), X, margin=1.0))
+
+
+@settings(max_examples=20)
+@given(problems(), st.booleans(), st.sampled_from([None, np.array([0, -0.7, -3])]))
+def test_a_winner_with_class_weights_or_from_votes_is_that_of_all_scores(problem, kl, shifts):
+    classes, X = problem
+    scorer, X = Scorer("kl" if kl else "sdr", rule_of(classes, kl), True, 1, shifts), X[::2]
+    X[-1], weights = 0, np.linspace(1, 2, len(X))
+    sums = weights @ scorer.scores(X)
+    for voting in None, scorer.leading(X, VOTE_MARGIN):
+        assert sums[scorer.winner(X, weights, voting)] == pytest.approx(sums.max(), abs=1e-9)
 
 
 @pytest.mark.parametrize("kl", [False, True])

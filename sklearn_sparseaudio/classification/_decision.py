@@ -79,6 +79,7 @@ def leading_sums(
     n_jobs: int | None = 1,
     margin: float | None = 0.0,
     known: tuple[np.ndarray, float] | None = None,
+    offsets: np.ndarray | None = None,
 ) -> np.ndarray:
     """Return decisions x classes: exact within `margin` of the best, and upper bounds below it.
 
@@ -88,7 +89,8 @@ def leading_sums(
     If `margin` is None, only the place of each row's largest is right. That is quicker, as a
     frame's solve can stop once it is sure to win or to lose.
 
-    `known` is an earlier result for single frames, and its margin, to start from.
+    `known` is an earlier result for single frames, and its margin, to start from. `offsets` are
+    added to the sums to tell which lead, but not to the result.
     """
     if not (isinstance(rule, DistortionRule) and rule.has_bounds):
         return accumulation.sums(all_scores(rule, frames, n_jobs) if known is None else known[0])
@@ -103,13 +105,14 @@ def leading_sums(
         unsolved = scores != 0  # Only silence has bounds of 0, which are its scores.
     else:
         scores, unsolved = known[0].copy(), ~leaders(*known)
-    if margin is None and accumulation.by_frame:
+    if margin is None and accumulation.by_frame and offsets is None:
         return _contest(rule, frames, scores, unsolved, n_jobs)
 
     loose = unsolved.copy() if rough else None
     while True:
         sums = accumulation.sums(scores)
-        wanted = accumulation.sources(leaders(sums, margin or 0.0))
+        standings = sums if offsets is None else sums + offsets
+        wanted = accumulation.sources(leaders(standings, margin or 0.0))
         if loose is not None and len((pairs := take_pairs(wanted, loose))[0]):
             scores[pairs] = _map_pairs(rule.pair_bounds, rule, frames, n_jobs, *pairs)
         elif len((pairs := take_pairs(wanted, unsolved))[0]):
@@ -155,7 +158,8 @@ def _map_pairs(
     """Return ``function(frames, rows, *columns)``, whose last axis is the pairs, from blocks."""
     if len(rows) <= (size := rule.block_pairs):
         return function(frames, rows, *columns)
-    blocks, results = [slice(i, i + size) for i in range(0, len(rows), size)], []
+    blocks = [slice(i, i + size) for i in range(0, len(rows), size)]
+    results: list[np.ndarray] = []
     for first in range(0, len(blocks), _BLOCKS_COPIED_AT_ONCE):
         jobs = [  # A worker is sent only its own frames.
             (frames[rows[each]], np.arange(len(rows[each])), *(column[each] for column in columns))

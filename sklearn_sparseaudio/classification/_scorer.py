@@ -72,12 +72,13 @@ class Scorer:
 
         It saves work to pass ``leading(frames, VOTE_MARGIN)``, in decibels, as `voting`.
         """
-        known = None
+        known = offsets = None
+        if self.shifts is not None and self.in_decibels:
+            shifts = self.shifts * frames.any(axis=1, keepdims=True)
+            offsets, voting = accumulation.sums(shifts), None if voting is None else voting - shifts
         if voting is not None:
-            shifts = self._shifted(np.zeros_like(voting), frames, MovingSum(1))
-            known = voting - shifts, VOTE_MARGIN - 1e-9  # Less what the shifts may have rounded.
-        margin = self._widened(None)
-        sums = leading_sums(self.rule, accumulation, frames, self.n_jobs, margin, known)
+            known = voting, VOTE_MARGIN - 1e-9  # Less what the shifts may have rounded.
+        sums = leading_sums(self.rule, accumulation, frames, self.n_jobs, None, known, offsets)
         return self._shifted(sums, frames, accumulation).argmax(axis=1)
 
     def winner(
