@@ -82,11 +82,11 @@ def test_windows_lose_the_median_offset_if_it_stands_out(seed, offset):
 
 @numba.njit
 def list_best(every, shortlist):
-    return _list_best(every, False, shortlist)
+    return _list_best(every, True, 0.0, shortlist)
 
 
 @given(seed=SEEDS, width=st.sampled_from([32, 96, 832, 16_384]))
-def test_the_shortlist_is_the_best_of_each_lanes_best_two(seed, width):
+def test_the_rough_shortlist_is_the_best_of_each_lanes_best_two(seed, width):
     growth, _ = _workspaces(width, 32)
     gains = np.zeros(width)
     gains[:2000] = 1.01 ** np.arange(min(width, 2000))

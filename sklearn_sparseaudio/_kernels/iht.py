@@ -12,7 +12,8 @@ A frame is coded in two stages.
        after p has joined             c -= b * c[p] / sqrt(d[p]),   d -= b**2               (3)
 
    The four come from a shortlist, so that (2) for all other atoms is one matrix product. On x86
-   that product is first tried in 16 bits, and the frame starts again if it outgrows them.
+   a large support is first tried roughly, with that product in 16 bits and a quicker shortlist, and
+   the frame starts again if it outgrows them.
 2. Threshold. In the original metric, with R.T @ R the inverse Gram matrix of the support:
 
        weights                        w = R.T @ R @ atoms @ frame                           (4)
@@ -33,7 +34,7 @@ from .jit import leaf, leaf_kernel, per_thread
 from .linalg import argmax, four, row_products
 from .pairs import add_products, member, pair, sum_value
 from .shortlist import SIZE as _SHORTLIST
-from .shortlist import keyed, rank_places
+from .shortlist import keyed, list_largest, rank_places
 from .simd import (
     VECTOR_BYTES,
     aligned_empty,
@@ -99,6 +100,7 @@ class Shortlist(NamedTuple):
     """The atoms that may join in this iteration."""
 
     atoms: np.ndarray
+    gains: np.ndarray  # Of all atoms.
     values: np.ndarray  # Keys while they are listed, and then their gains and a row of G.
     offsets: np.ndarray  # Of their columns in the flat basis of all atoms.
     pairs: np.ndarray  # Those columns, if they are in 16 bits.
@@ -139,8 +141,9 @@ def _workspaces(width: int, room: int) -> tuple[Growth, Refit]:
 
     every = Candidates(floats(width), floats(width), floats(width // _PANEL * room, _PANEL))
     shortlist = Shortlist(
-        atoms=np.zeros(2 * _SHORTLIST, np.int64),
-        values=floats(4 * _SHORTLIST),
+        atoms=np.zeros(width + _SHORTLIST, np.int64),
+        gains=floats(width),
+        values=floats(width + 4 * _SHORTLIST),
         offsets=np.zeros(_SHORTLIST, np.uint64),
         pairs=floats(room, _SHORTLIST),
         terms=Candidates(floats(_SHORTLIST), floats(_SHORTLIST), floats(2 * room, _SHORTLIST)),
@@ -308,7 +311,7 @@ def _grow(
         explained, k, depth, outgrown = 0.0, 0, 0, False  # The basis has `depth` rows.
         n_iter[f] = 0
         while k < stop.size:
-            best = _list_best(every, rough, shortlist)
+            best = _list_best(every, rough, stop.floor, shortlist)
             outgrown = rough and best < _ROUGH_GAIN * explained
             if outgrown or best <= stop.floor:
                 break
@@ -342,23 +345,31 @@ def _gains(terms: Candidates, j: int, rough: bool) -> Any:
 
 
 @leaf
-def _list_best(every: Candidates, rough: bool, shortlist: Shortlist) -> float:
-    """List about the best atoms with their terms, and return about the largest gain."""
-    keys = shortlist.values
+def _list_best(every: Candidates, rough: bool, floor: float, shortlist: Shortlist) -> float:
+    """List the best atoms with their terms, and return the largest gain. Both may be `rough`."""
+    atoms, keys, count = shortlist.atoms, shortlist.values, _SHORTLIST
     best = splat(keys, 0.0)
-    for lane in range(0, _SHORTLIST, lanes(keys)):
-        first = second = splat(keys, -1.0)
-        for j in range(lane, len(every.outside), _SHORTLIST):
-            key = keyed(_gains(every, j, rough), j)
-            first, second = maximum(first, key), maximum(second, minimum(first, key))
-        store(keys, lane, first)
-        store(keys, _SHORTLIST + lane, second)
-        best = maximum(first, best)
-    rank_places(keys, shortlist.atoms)
+    if rough:
+        for lane in range(0, _SHORTLIST, lanes(keys)):
+            first = second = splat(keys, -1.0)
+            for j in range(lane, len(every.outside), _SHORTLIST):
+                key = keyed(_gains(every, j, rough), j)
+                first, second = maximum(first, key), maximum(second, minimum(first, key))
+            store(keys, lane, first)
+            store(keys, _SHORTLIST + lane, second)
+            best = maximum(first, best)
+        rank_places(keys, atoms)
+    else:
+        for j in range(0, len(every.outside), lanes(keys)):
+            store(shortlist.gains, j, _gains(every, j, rough))
+            best = maximum(load(shortlist.gains, j), best)
+        if largest(best) <= floor:
+            return 0.0
+        count = list_largest(shortlist.gains, largest(best), floor, atoms, keys)
     for c in range(_SHORTLIST):
-        atom = np.uint64(shortlist.atoms[c])
-        shortlist.terms.correlations[c] = every.correlations[atom]
-        shortlist.terms.outside[c] = every.outside[atom]
+        atoms[c] = atoms[max(0, min(c, count - 1))]
+        shortlist.terms.correlations[c] = every.correlations[np.uint64(atoms[c])]
+        shortlist.terms.outside[c] = every.outside[np.uint64(atoms[c])] if c < count else 0.0
     return largest(best)
 
 

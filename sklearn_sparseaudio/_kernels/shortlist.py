@@ -1,8 +1,8 @@
-"""Finding about the largest few of many values, without a branch that depends on them.
+"""Listing the largest few of many values: exactly, or roughly and twice as fast.
 
-A value's place is written into its lowest bits, which makes it a *key*. Each of `SIZE` lanes keeps
-its two largest keys, and the larger half of those is the list. A value is missed only if two larger
-ones share its lane.
+For the rough list, a value's place is written into its lowest bits, which makes it a *key*. Each of
+`SIZE` lanes keeps its two largest keys, and the larger half of those is the list. No branch depends
+on the values, and one is missed only if two larger ones share its lane.
 """
 
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from llvmlite import ir
 
 from .jit import leaf
+from .linalg import count_from, list_from
 from .simd import intrinsic, lanes, load, splat, store, where_above
 
 SIZE = 16
@@ -47,3 +48,33 @@ def rank_places(keys: np.ndarray, places: np.ndarray) -> None:
         store(ranks, j, even + odd)
     for i in range(2 * SIZE):
         places[np.uint32(np.int32(ranks[i]))] = np.float32(keys[i]).view(np.int32) & _PLACE
+
+
+@leaf
+def list_largest(
+    values: np.ndarray, top: float, floor: float, places: np.ndarray, listed: np.ndarray
+) -> int:
+    """List the places of up to `SIZE` of the largest values that reach `floor`, and count them.
+
+    It bisects for a cut that leaves a nearly full list, though ties may overfill it.
+    """
+    low, high, least = floor, np.float64(top), np.inf
+    n = n_above = 0
+    for _ in range(12):
+        middle = 0.5 * (low + high)
+        if middle < least and n <= SIZE:  # Only values near the cut are counted again.
+            least = max(middle / 2, floor)
+            n = list_from(least, values, places, listed)
+            store(listed, n, splat(listed, 0.0))
+        count = count_from(middle, listed[:n])
+        if count > SIZE:
+            low = middle
+        else:
+            high, n_above = middle, count
+            if count >= SIZE - 4:
+                break
+    cut, count = np.float32(high if n_above > 0 else low), 0
+    for j in range(n):
+        places[count] = places[j]
+        count += listed[j] >= cut
+    return count
