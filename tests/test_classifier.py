@@ -269,3 +269,15 @@ def test_classes_may_come_in_any_call(spectra, order):
     assert model.n_frames_seen_.sum() == 140
     chances = model.predict_proba(spectra.X_test)
     assert np.mean(model.classes_[chances.argmax(axis=1)] == spectra.y_test) > 0.9
+
+
+@pytest.mark.parametrize("weights", [None, {"hum": 30}])
+@pytest.mark.parametrize(("coder", "n_rules"), [(None, 4), (IHTCoder(n_nonzero_coefs=3), 3)])
+def test_all_rules_at_once_predict_as_each_does(spectra, coder, n_rules, weights):
+    model = SparseSourceClassifier(
+        CosineThresholdDictionary(10), coder=coder, class_weight=weights, random_state=0
+    )
+    together = model.fit(spectra.X, spectra.y).predict_by_rules(spectra.X_test)
+    assert list(together) == RULES[:n_rules]
+    for rule, labels in together.items():
+        assert_array_equal(labels, model.set_params(rule=rule).predict(spectra.X_test))

@@ -20,6 +20,7 @@ from ..utils import (
     check_weights,
     class_weights,
     encode_labels,
+    map_rows,
     merged_warnings,
     receive,
     rows_by_weight,
@@ -367,6 +368,27 @@ class SparseSourceClassifier(ClassifierMixin, CachingEstimator):
         return self.classes_[scores.argmax(axis=1)]
 
     @merged_warnings()
+    def predict_by_rules(self, X: ArrayLike) -> dict[str, np.ndarray]:
+        """Return what `predict` would by "sdr", "nnz", "sw" and, if the coder allows it, "kl".
+
+        :meta private:
+        """
+        frames, names = self._frames(X), ["sdr", *WEIGHT_RULES, *["kl"] * self.coder_.positive_only]
+        scorers = {name: self._weighted_scorer(name) for name in names}
+        rule: Any = scorers["sw"].rule
+        work = map_rows(
+            rule.both_scores, frames, block_rows=rule.block_rows, n_jobs=scorers["sw"].n_jobs
+        )
+        blocks, labels = [block for _, block in work], {}
+        for name, scorer in scorers.items():
+            if name in WEIGHT_RULES:
+                scores = scorer.shifted(np.concatenate([block[name] for block in blocks]), frames)
+            else:
+                scores = scorer.leading(frames, None)
+            labels[name] = self.classes_[scores.argmax(axis=1)]
+        return labels
+
+    @merged_warnings()
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Return the probability of each class, which falls towards chance on foreign sound.
 
@@ -502,11 +524,11 @@ class SparseSourceClassifier(ClassifierMixin, CachingEstimator):
             lambda: Mixture(self._coder_for(slice(None), n_bins), self._owners, power),
         )
 
-    def _weighted_scorer(self) -> Scorer:
+    def _weighted_scorer(self, rule: str | None = None) -> Scorer:
         weights = class_weights(self.class_weight, self.classes_)
         if not np.ptp(weights):
-            return self.scorer()
-        return self.scorer().weighted(weights, self.calibration().sharpness)
+            return self.scorer(rule)
+        return self.scorer(rule).weighted(weights, self.calibration(rule).sharpness)
 
     def _rule_name(self, rule: str | None) -> str:
         name = self.rule if rule is None else rule

@@ -31,17 +31,19 @@ class WeightRule:
         self.block_rows = self.decision_rows = coder.block_rows()
 
     def scores(self, frames: np.ndarray) -> np.ndarray:
+        return self.both_scores(frames)["nnz" if self._count else "sw"]
+
+    def both_scores(self, frames: np.ndarray) -> dict[str, np.ndarray]:
+        """Return the scores by each of the two rules, which read the same code."""
         codes = self._coder.encode_block(frames, max_iter=self._max_iter)
         rows, atoms = np.divmod(np.flatnonzero(codes != 0), codes.shape[1])
         cells = rows * self.n_classes + np.searchsorted(self._starts, atoms, "right") - 1
-        shape = len(frames), self.n_classes
         weights = np.abs(codes[rows, atoms]) * self._lengths[atoms]
-        scores = np.bincount(cells, weights, np.prod(shape)).reshape(shape).astype(np.float64)
-        if self._count:
-            totals = scores.sum(axis=1, keepdims=True)
-            scores *= _TIE_BREAK / np.where(totals > 0, totals, 1)
-            scores += np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
-        return scores
+        size = len(frames) * self.n_classes
+        sums = np.bincount(cells, weights, size).reshape(-1, self.n_classes).astype(np.float64)
+        totals = sums.sum(axis=1, keepdims=True)
+        counts = np.bincount(cells, minlength=size).reshape(sums.shape)
+        return {"nnz": counts + sums * (_TIE_BREAK / np.where(totals > 0, totals, 1)), "sw": sums}
 
 
 Rule = WeightRule | DistortionRule | LikelihoodRule

@@ -47,7 +47,10 @@ class Scorer:
 
     def scores(self, frames: np.ndarray, progress: str | None = None) -> np.ndarray:
         """Return frames x classes."""
-        scores = all_scores(self.rule, frames, self.n_jobs, progress)
+        return self.shifted(all_scores(self.rule, frames, self.n_jobs, progress), frames)
+
+    def shifted(self, scores: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        """Apply the shifts to the rule's own scores of some frames."""
         return self._shifted(scores, frames, MovingSum(1))
 
     def leading(
@@ -63,7 +66,7 @@ class Scorer:
             work, frames, block_rows=self.rule.decision_rows, n_jobs=self.n_jobs, progress=progress
         ):
             scores[rows] = block
-        return self._shifted(scores, frames, MovingSum(1))
+        return self.shifted(scores, frames)
 
     def winners(
         self, frames: np.ndarray, accumulation: Accumulation, voting: np.ndarray | None = None

@@ -9,7 +9,6 @@ import numpy as np
 from ..audio import CheckedClip
 from ..utils import steps_of, transform_through
 
-RULES = ("sdr", "nnz", "sw", "kl")
 _MIN_FRAMES_PER_CLASS = 200
 
 
@@ -26,11 +25,11 @@ class FrameSample:
         self.predicted: dict[str, list[Any]] = {}
 
     def predict(self, model: Any, clips: list[CheckedClip], target: np.ndarray) -> None:
-        """Add the frames of one fold's test clips. The model's rule is left changed."""
+        """Add the frames of one fold's test clips."""
         steps = steps_of(model)
         transformer, by_clip = steps[0], steps[-1]
         inner = steps_of(getattr(by_clip, "estimator_", None))
-        if not (len(steps) == 2 and inner and hasattr(inner[-1], "rule")):
+        if not (len(steps) == 2 and inner and hasattr(inner[-1], "predict_by_rules")):
             raise ValueError(
                 "max_frames needs a model of frames with rules, such as make_source_classifier()."
             )
@@ -47,6 +46,6 @@ class FrameSample:
         if len(X := np.concatenate(chosen)):
             *preparation, classifier = inner
             rows = transform_through(preparation, X)
-            for rule in RULES:
-                classifier.set_params(rule=rule, n_jobs=by_clip.n_jobs)
-                self.predicted.setdefault(rule, []).extend(classifier.predict(rows).tolist())
+            classifier.set_params(n_jobs=by_clip.n_jobs)
+            for rule, labels in classifier.predict_by_rules(rows).items():
+                self.predicted.setdefault(rule, []).extend(labels.tolist())
