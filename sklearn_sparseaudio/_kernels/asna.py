@@ -90,17 +90,18 @@ class Solver:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         tables, (rows, chosen, limits) = self._tables_in(dtype), pairs
         n, n_atoms = len(rows), self._most_atoms
-        status, codes = np.zeros(n, STATUS), np.zeros((n, n_atoms), frames.dtype)
+        status, weights = np.zeros(n, STATUS), np.zeros((n, n_atoms), dtype)
         # The proof about a divergence takes its logarithms in float32.
         if len(limits) and (dtype is np.float32 or not stop.kl):
             status["limited"] = self._provable[chosen]
         scaled = _normalize(
             plain(frames), rows, chosen, self._cover, _FAINTEST[dtype], tables.atoms, status
         )
-        block = Block(scaled, status, limits, np.zeros((n, n_atoms), dtype))
+        block = Block(scaled, status, limits, weights)
         work = workspace(self._room, scaled.shape[1], dtype)
         call_fixed(solve_block, dtype, tables, self._edges, block, stop, work)
-        _restore_scale(block.weights, status, self._edges, self._per_cost, codes)
+        codes = weights if frames.dtype == dtype else np.zeros(weights.shape, frames.dtype)
+        _restore_scale(weights, status, self._edges, self._per_cost, codes)
         return codes, status["n_iter"], status["outcome"]
 
 

@@ -17,6 +17,7 @@ from .asna_state import (
 from .asna_tables import TAIL, Tables, sum_from
 from .decibels import PER_NEPER, decibels
 from .jit import leaf
+from .loops import rolled
 from .simd import (
     lanes,
     load,
@@ -52,7 +53,7 @@ def settles(
     """Whether the slot's model, with its gap on the bins in use, proves the limits to be met."""
     y, tail, mass = frame[: slot.progress.width], sum_from(slot.progress.width, frame), 0.0
     unseen = 0.0 if len(y) == len(frame) else TAIL  # The most that any model has in the tail.
-    for j in range(slot.progress.count):
+    for j in rolled(0, slot.progress.count, 1):
         mass += slot.x[j]
     if kl:
         # In the tail, the dual point is 1. A millionth of the mean atom, added to this model, would
@@ -103,7 +104,7 @@ def _error_range(
     the most that the tail adds to either square.
     """
     energies = errors = splat(y, 0.0)
-    for b in range(0, len(y), lanes(y)):
+    for b in rolled(0, len(y), lanes(y)):
         frame = load(y, b)
         miss = frame - load(model, b) * splat(y, scale)
         energies, errors = energies + frame * frame, errors + miss * miss
@@ -114,7 +115,7 @@ def _error_range(
         return 0.0, np.inf
     one = splat(y, 1.0)
     best = worst = splat(y, 0.0)
-    for b in range(0, len(y), lanes(y)):
+    for b in rolled(0, len(y), lanes(y)):
         frame, u = load(y, b), load(model, b) * splat(y, scale)
         q = splat(y, spread) / frame
         top = minimum(u * (one + q + square_root(q)), load(cover, b))

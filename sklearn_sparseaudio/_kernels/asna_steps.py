@@ -19,6 +19,7 @@ from .asna_state import (
 from .asna_tables import TAIL, Tables, sum_from
 from .jit import leaf
 from .linalg import argmax, combine_rows, cut_for, list_from, row_products, whole_vectors
+from .loops import rolled
 from .simd import (
     count_bits,
     epsilon,
@@ -73,16 +74,16 @@ def start(tables: Tables, y: np.ndarray, likelihood: np.ndarray, slot: Slot) -> 
     """Fill a slot from the atoms under each of which the frame is likeliest."""
     atoms, members, x = tables.atoms, slot.members, slot.x
     likelihood = likelihood[: whole_vectors(len(atoms), likelihood)]
-    for k in range(len(atoms), len(likelihood)):
+    for k in rolled(len(atoms), len(likelihood), 1):
         likelihood[k] = -np.inf
     n, best = min(_FIRST_ATOMS, len(atoms)), likelihood[argmax(likelihood, len(likelihood))]
-    for j in range(n):
+    for j in rolled(0, n, 1):
         k = members[j] = argmax(likelihood, len(likelihood))
         x[j] = math.exp(max(5 * (likelihood[k] - best), -7.0))
         likelihood[k] = -np.inf
 
     mass, sample = 0.0, len(y) // 8
-    for j in range(n):
+    for j in rolled(0, n, 1):
         mass += x[j]
         atom = atoms[members[j]]
         if abs(atom[sample] - y[sample]) <= 1e-3 * y[sample]:
@@ -92,7 +93,7 @@ def start(tables: Tables, y: np.ndarray, likelihood: np.ndarray, slot: Slot) -> 
             if distance < 4 * epsilon(y):  # The frame is this atom.
                 members[0], x[0], n, mass = members[j], 1.0, 1, 1.0
                 break
-    for j in range(n):
+    for j in rolled(0, n, 1):
         x[j] /= mass
     slot.progress.count, slot.progress.known, slot.progress.damping = n, 0, 0
     slot.progress.width, slot.progress.moved = 0, 0.0
@@ -105,7 +106,7 @@ def widen(tables: Tables, y: np.ndarray, width: int, slot: Slot) -> None:
     combine_rows(tables.atoms, slot.members, slot.x, slot.progress.count, first, width, bins[MODEL])
     zero, one = splat(y, 0.0), splat(y, 1.0)
     moved = zero
-    for b in range(first, width, lanes(y)):
+    for b in rolled(first, width, lanes(y)):
         # The model gets a floor, so that the ratio is finite where these atoms are zero. At the
         # optimum ``v >= y * cover``, which leaves the floor below the rounding error.
         frame = load(y, b)
@@ -131,7 +132,7 @@ def query(slots: Slot, s: int, balance: np.ndarray, work: Workspace) -> None:
     """Put a slot's misfit in line for new estimates."""
     progress, bins = slots.progress[s], slots.bins[s]
     row = work.scratch.spectrum[: progress.width]
-    for b in range(0, len(row), lanes(row)):
+    for b in rolled(0, len(row), lanes(row)):
         misfit = load(bins, (MISFIT, b))
         store(bins, (ESTIMATED, b), misfit)
         store(row, b, misfit * load(balance, b))
@@ -167,21 +168,21 @@ def measure_pulls(tables: Tables, slot: Slot, scratch: Scratch, fresh: bool, tol
         list_from(0.0, bounds, listed[n:], pulls[n:])
 
     mass = 0.0
-    for j in range(n):
+    for j in rolled(0, n, 1):
         listed[j] = slot.members[j]
         mass += slot.x[j]
     if trusted:
-        for j in range(n + n_listed):
+        for j in rolled(0, n + n_listed, 1):
             pulls[j] = slot.estimates[listed[j]]
     else:
         row_products(tables.atoms, listed, n + n_listed, slot.bins[MISFIT][:width], pulls)
     doubt = slack if trusted else 0.0
-    for j in range(n + n_listed):
+    for j in rolled(0, n + n_listed, 1):
         pulls[j] -= penalty[listed[j]]
         strongest = max(pulls[j] + doubt * tables.balanced.steps[listed[j]], strongest)
 
     slot.progress.count += _strongest_first(listed[n:], pulls[n:], n_listed, room, tol / 2)
-    for j in range(n, slot.progress.count):
+    for j in rolled(n, slot.progress.count, 1):
         slot.members[j], slot.x[j] = listed[j], 0.0
     return mass - 1.0 + math.log(1.0 + strongest) if strongest > -1 else np.inf
 
@@ -197,9 +198,9 @@ def _bound_pulls(
     for k in range(0, len(bounds), lanes(bounds)):
         error = splat(bounds, slack) * load(tables.balanced.steps, k)
         store(bounds, k, load(slot.estimates, k) + error - load(penalty, k))
-    for k in range(len(tables.atoms), len(bounds)):
+    for k in rolled(len(tables.atoms), len(bounds), 1):
         bounds[k] = -1.0
-    for j in range(slot.progress.count):
+    for j in rolled(0, slot.progress.count, 1):
         bounds[slot.members[j]] = -1.0
     zero, rest, n_doubtful = splat(bounds, 0.0), splat(bounds, -1.0), len(bounds)
     for k in range(0, len(bounds), lanes(bounds)):
@@ -216,11 +217,11 @@ def _strongest_first(
     """Move up to `room` atoms that pull more than `threshold` to the front; return their number."""
     count = 0
     if n <= room:
-        for j in range(n):
+        for j in rolled(0, n, 1):
             listed[count], pulls[count] = listed[j], pulls[j]
             count += pulls[j] > threshold
         return count
-    for j in range(n, n + lanes(pulls)):
+    for j in rolled(n, n + lanes(pulls), 1):
         pulls[j] = -np.inf
     while count < room:
         j = count + argmax(pulls[count:], n - count)
@@ -245,21 +246,21 @@ def extend_hessian(tables: Tables, slot: Slot, work: Workspace, rough: bool) -> 
         slot.progress.summed = slot.progress.width
     row, root = work.scratch.spectrum[: slot.progress.summed], slot.bins[ROOT]
     peak = splat(row, epsilon(row))
-    for b in range(0, len(row), lanes(row)):
+    for b in rolled(0, len(row), lanes(row)):
         store(row, b, load(root, b) * load(tables.balance, b))
         peak = maximum(load(row, b), peak)
     round_weights(row, largest(peak), work.weights)
-    for j in range(n):
+    for j in rolled(0, n, 1):
         k = slot.members[j]
         if (
             not rough
             or weigh_row(tables.balanced, k, work.weights, factor, j, len(row)) < _ROUGH_SQUARE
         ):
-            for b in range(0, len(row), lanes(row)):
+            for b in rolled(0, len(row), lanes(row)):
                 store(row, b, load(tables.atoms, (k, b)) * load(root, b))
             round_row(row, factor, j)
     extend_gram(factor, known, n, len(row), slot.hessian)
-    for j in range(known, n):  # An atom of the start may share no bin with the frame.
+    for j in rolled(known, n, 1):  # An atom of the start may share no bin with the frame.
         slot.hessian[j, j] = max(slot.hessian[j, j], 1e-10)
     slot.progress.known = n
 
@@ -274,7 +275,7 @@ def search_line(atoms: np.ndarray, y: np.ndarray, slot: Slot, scratch: Scratch) 
     target, used, nonzero, trial = scratch.target, scratch.listed, scratch.pulls, scratch.spectrum
     for n_cuts in range(MAX_CUTS):
         count, cost = 0, 0.0
-        for j in range(n):
+        for j in rolled(0, n, 1):
             used[count], nonzero[count] = slot.members[j], target[j]
             count += target[j] > 0
             cost += target[j] - x[j]
@@ -283,7 +284,7 @@ def search_line(atoms: np.ndarray, y: np.ndarray, slot: Slot, scratch: Scratch) 
         # log(1 + u) >= u - u**2 / (2 + u + min(u, 0)), which is tight to the third order and
         # bounds the change in the objective without a logarithm.
         linear = quadratic = splat(y, 0.0)
-        for b in range(0, len(y), lanes(y)):
+        for b in rolled(0, len(y), lanes(y)):
             old, new = load(bins, (MODEL, b)), load(trial, b) + load(bins, (FLOOR, b))
             store(trial, b, new)
             change = load(y, b) * load(bins, (INVERSE, b)) * (new - old)
@@ -296,11 +297,11 @@ def search_line(atoms: np.ndarray, y: np.ndarray, slot: Slot, scratch: Scratch) 
                 gain += y[b] * (math.log(trial[b]) - math.log(bins[MODEL, b]))
 
         if cost - gain <= 3 * epsilon(y):
-            for j in range(n):
+            for j in rolled(0, n, 1):
                 x[j] = target[j]
             return n_cuts
         shrink = 1.0 / (2 << n_cuts)  # Ever faster: a weight may be out by many decades.
-        for j in range(n):
+        for j in rolled(0, n, 1):
             target[j] = x[j] + shrink * (target[j] - x[j])
     return MAX_CUTS
 
@@ -310,7 +311,7 @@ def advance(y: np.ndarray, trial: np.ndarray, balance: np.ndarray, slot: Slot) -
     """Accept the trial model, put its curvature in its place, and return whether that drifted."""
     bins, one, limit = slot.bins, splat(y, 1.0), splat(y, _REFRESH_DRIFT)
     excess = moved = splat(y, 0.0)
-    for b in range(0, len(y), lanes(y)):
+    for b in rolled(0, len(y), lanes(y)):
         frame, old, new = load(y, b), load(bins, (MODEL, b)), load(trial, b)
         dual, inverse = load(bins, (DUAL, b)), one / new
         # Newton's step on ``dual * v = y``, kept from understating the curvature by far.
@@ -333,10 +334,10 @@ def advance(y: np.ndarray, trial: np.ndarray, balance: np.ndarray, slot: Slot) -
 @leaf
 def forget_hessian(slot: Slot, curvature: np.ndarray) -> None:
     """Have the next Hessian built on this curvature. Only now can unused atoms leave the set."""
-    for b in range(0, len(curvature), lanes(curvature)):
+    for b in rolled(0, len(curvature), lanes(curvature)):
         store(slot.bins, (ROOT, b), square_root(load(curvature, b)))
     kept = 0
-    for j in range(slot.progress.count):
+    for j in rolled(0, slot.progress.count, 1):
         slot.members[kept], slot.x[kept] = slot.members[j], slot.x[j]
         kept += slot.x[j] > 0
     slot.progress.count, slot.progress.known = kept, 0

@@ -10,6 +10,7 @@ import numpy as np
 
 from .decibels import PER_NEPER, decibels
 from .jit import kernel, leaf, leaf_kernel
+from .loops import rolled
 from .simd import (
     aligned_empty,
     aligned_zeros,
@@ -113,7 +114,7 @@ def _fill(
 def sum_from(first: int, row: np.ndarray) -> float:
     """Return ``row[first:].sum()``, for a padded row and place."""
     sums = splat(row, 0.0)
-    for b in range(first, len(row), lanes(row)):
+    for b in rolled(first, len(row), lanes(row)):
         sums += load(row, b)
     return total(sums)
 

@@ -14,6 +14,7 @@ from . import qp
 from .entry import call_fixed
 from .jit import leaf, leaf_kernel, per_thread, plain, spliced
 from .linalg import argmax, combine_rows, place_of, whole_vectors
+from .loops import rolled
 from .simd import (
     aligned_zeros,
     lanes,
@@ -147,7 +148,7 @@ def _bound_divergence(
         count = min(_BATCH, len(frames) - first)
         for i in range(count):
             _scale(frames[first + i], y[first + i])
-            for b in range(0, y.shape[1], lanes(y)):
+            for b in rolled(0, y.shape[1], lanes(y)):
                 store(batch.row, b, square_root(load(y, (first + i, b))))
             round_row(batch.row, batch.sketch, i)
         products(batch.sketch, count, atoms, 0, edges[-1], y.shape[1], batch.products)
@@ -287,7 +288,7 @@ def _take_frame(frame: np.ndarray, batch: _Batch, i: int) -> None:
     _scale(frame, row)
     energies = splat(row, 0.0)
     for run in range(len(tails) - 2, -1, -1):
-        for b in range(run * _RUN, (run + 1) * _RUN, lanes(row)):
+        for b in rolled(run * _RUN, (run + 1) * _RUN, lanes(row)):
             energies += load(row, b) * load(row, b)
         tails[run] = total(energies)
     scale, n_runs = np.float32(1 / math.sqrt(tails[0]) if tails[0] > 0 else 0), 0
@@ -371,7 +372,7 @@ def _descend(cones: _Cones, c: int, enough: float, fit: _Fit) -> tuple[float, fl
     j = 0
     for _ in range(_GREEDY_STEPS):
         peaks = splat(gradient, 0.0)
-        for k in range(0, width, lanes(gradient)):
+        for k in rolled(0, width, lanes(gradient)):
             moved = load(gradient, k) - splat(gradient, step) * load(cones.grams, (first + j, k))
             ratio = moved * load(cones.per_along, (c, k))
             store(gradient, k, moved)

@@ -18,6 +18,7 @@ from numba import types
 from numba.core import cgutils
 
 from .jit import kernel, leaf
+from .loops import opaque, rolled
 from .simd import (
     VECTOR_BYTES,
     Vector,
@@ -112,7 +113,7 @@ def _store_scaled(_: Any, values: Any, row: Any, source: Any, column: Any, scale
 @leaf
 def _round_to(step: float, source: np.ndarray, sketch: Sketch, row: int) -> None:
     sketch.steps[row], scale = step, 1 / step
-    for column in range(0, len(source), 2 * _PAIRS):
+    for column in rolled(0, len(source), 2 * _PAIRS):
         _store_scaled(sketch.values, row, source, column, scale)
 
 
@@ -216,16 +217,14 @@ def _prefetch(builder: Any, address: Any) -> None:
 def _sweep(builder: Any, size: Any, rows: list[Any]) -> Iterator[list[Any]]:
     """Loop over `size` bytes of some rows, and yield pointers to their vectors.
 
-    One offset serves all rows. It passes through an empty piece of assembly, or else LLVM may
-    advance each pointer apart, which slows a tile by a tenth.
+    One offset serves all rows. LLVM may otherwise advance each pointer apart, which is slower.
     """
     ends = [builder.gep(builder.bitcast(row, cgutils.voidptr_t), [size]) for row in rows]
     counter = cgutils.alloca_once_value(builder, builder.neg(size))
     body, after = (builder.append_basic_block(name) for name in ("sweep", "swept"))
     builder.cbranch(builder.icmp_signed(">", size, size.type(0)), body, after)
     builder.position_at_end(body)
-    unchanged = ir.FunctionType(size.type, [size.type])
-    offset = builder.asm(unchanged, "", "=r,0", [builder.load(counter)], side_effect=False)
+    offset = opaque(builder, builder.load(counter))
     yield [builder.bitcast(builder.gep(end, [offset]), rows[0].type) for end in ends]
     offset = builder.add(offset, size.type(VECTOR_BYTES))
     builder.store(offset, counter)
