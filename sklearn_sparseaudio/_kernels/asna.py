@@ -90,7 +90,8 @@ class Solver:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         tables, (rows, chosen, limits) = self._tables_in(dtype), pairs
         n, n_atoms = len(rows), self._most_atoms
-        status, weights = np.zeros(n, STATUS), np.zeros((n, n_atoms), dtype)
+        status = np.zeros(n, STATUS)
+        weights: np.ndarray = np.zeros((n, n_atoms), dtype)
         # The proof about a divergence takes its logarithms in float32.
         if len(limits) and (dtype is np.float32 or not stop.kl):
             status["limited"] = self._provable[chosen]

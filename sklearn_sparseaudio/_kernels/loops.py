@@ -38,7 +38,8 @@ def rolled(_: Any, start: Any, stop: Any, step: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         loop = context.make_helper(builder, signature.return_type)
-        loop.next, loop.stop, loop.by = cgutils.alloca_once_value(builder, args[0]), *args[1:]
+        first, loop.stop, loop.by = args
+        loop.next = cgutils.alloca_once_value(builder, first)
         return loop._getvalue()
 
     return _Rolled()(types.intp, types.intp, types.intp), generate
