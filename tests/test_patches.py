@@ -15,7 +15,8 @@ from numba.core.caching import CacheImpl
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_sparseaudio import MelPatches
-from sklearn_sparseaudio.audio import Span, _mel, import_librosa, pack, unpack
+from sklearn_sparseaudio._kernels.spectrogram import pack, unpack
+from sklearn_sparseaudio.audio import Span, _mel, import_librosa
 from sklearn_sparseaudio.audio._mel import SpectrogramStore, mel_filters
 from sklearn_sparseaudio.preprocessing import _base, _patches
 

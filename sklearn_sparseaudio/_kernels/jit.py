@@ -39,9 +39,14 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
         # numba watches only the kernel's own file, not those of its callees, and pip leaves the
         # cache behind on an upgrade. The cache files take this name, so stale ones are not read.
         function.__qualname__ += "_" + _fingerprint(Path(function.__code__.co_filename))
-        return numba.njit(cache=True, **_OPTIONS, **options)(function)  # type: ignore[call-overload]
+        return numba.njit(cache=True, **_OPTIONS | options)(function)  # type: ignore[call-overload]
     except (OSError, RuntimeError):  # There is no source, or no cache folder is writable.
-        return numba.njit(**_OPTIONS, **options)(function)  # type: ignore[call-overload]
+        return numba.njit(**_OPTIONS | options)(function)  # type: ignore[call-overload]
+
+
+def brief_kernel(function: Callable[..., Any]) -> Any:
+    """Compile a kernel of a few microseconds. It keeps the GIL, which takes longer to get back."""
+    return kernel(function, nogil=False)
 
 
 def leaf_kernel(function: Callable[..., Any]) -> Any:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .jit import kernel, leaf
+from .jit import brief_kernel, kernel, leaf
 from .simd import lanes, load, maximum, splat, store, total
 
 N_LAGS = 64
@@ -62,7 +62,7 @@ def _mean_signs(
             signs[region, int(value < 0), k] += abs(value) * share
 
 
-@kernel
+@brief_kernel
 def summarize(
     moments: np.ndarray, counts: np.ndarray, products: np.ndarray, kinds: np.ndarray, n_signs: int
 ) -> np.ndarray:
@@ -134,7 +134,7 @@ def add_autocorrelation(net: np.ndarray, sign: float, out: np.ndarray) -> None:
                 out[r, lag + k] += sign * total(sums)
 
 
-@kernel
+@brief_kernel
 def time_weights(amplitudes: np.ndarray, power: float) -> tuple[np.ndarray, int, int]:
     """Return how much each time counts, and the first and the stop of the times that do.
 

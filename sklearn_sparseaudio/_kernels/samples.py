@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .jit import kernel
+from .jit import brief_kernel, kernel
 from .simd import lanes, largest, load, maximum, minimum, splat
 
 
@@ -25,7 +25,7 @@ def ranges(samples: np.ndarray, starts: np.ndarray) -> np.ndarray:
     return out
 
 
-@kernel
+@brief_kernel
 def flat_runs(samples: np.ndarray, shortest: int, ripple: float) -> np.ndarray:
     """Return the start and stop of each run of `shortest` or more, with steps of up to `ripple`."""
     runs, n_runs = np.empty((len(samples) // shortest, 2), np.intp), 0

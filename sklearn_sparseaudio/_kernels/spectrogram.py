@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from .jit import kernel
+from .jit import brief_kernel, kernel
 from .simd import lanes, largest, load, splat, store
 
 _TINY = np.float32(1e-30)  # Keeps a decay from reaching the slow, denormal numbers.
+# Of a float32, six bits of the exponent and ten of the mantissa are packed.
+_DROPPED_BITS, _PACKED_ZERO = 13, (127 - 63) << 23
 
 
 @kernel
@@ -45,7 +47,32 @@ def band_power(parts: np.ndarray, filters: np.ndarray) -> np.ndarray:
     return out
 
 
-@kernel
+@brief_kernel
+def pack(power: np.ndarray) -> np.ndarray:
+    """Halve the size of a spectrogram: keep it relative to its peak, to 0.002 dB over 190 dB."""
+    packed, values = np.empty(power.shape, np.uint16), power.reshape(-1)
+    words, target, highest = values.view(np.int32), packed.reshape(-1), np.int32(0)
+    for i in range(len(words)):  # Non-negative floats have the order of their bits.
+        highest = max(highest, words[i])
+    peak = np.int32(highest).view(np.float32) if highest else np.float32(1)
+    for i in range(len(values)):
+        bits = np.float32(np.float64(values[i]) / peak).view(np.int32)
+        target[i] = max(bits - _PACKED_ZERO + 2 ** (_DROPPED_BITS - 1), 0) >> _DROPPED_BITS
+    return packed
+
+
+@brief_kernel
+def unpack(packed: np.ndarray) -> np.ndarray:
+    """Return the power that `pack` kept."""
+    power, zero = np.empty(packed.shape, np.float32), np.int32(_PACKED_ZERO).view(np.float32)
+    words, target = packed.reshape(-1), power.reshape(-1)
+    for i in range(len(words)):
+        bits = np.int32((np.int32(words[i]) << _DROPPED_BITS) + _PACKED_ZERO)
+        target[i] = bits.view(np.float32) - zero
+    return power
+
+
+@brief_kernel
 def shift_bands(power: np.ndarray, centres: np.ndarray, ratio: float) -> np.ndarray:
     """Give each band the power of the one whose centre is nearest to its own over `ratio`."""
     sources, source = np.empty(len(centres), np.uintp), 0
@@ -61,7 +88,7 @@ def shift_bands(power: np.ndarray, centres: np.ndarray, ratio: float) -> np.ndar
     return shifted
 
 
-@kernel
+@brief_kernel
 def decaying_tail(power: np.ndarray, decays: np.ndarray, n_extra: int) -> np.ndarray:
     """Spread each frame's power over the later ones, falling by each band's factor at each step."""
     n_frames, n_bands = power.shape
@@ -75,7 +102,7 @@ def decaying_tail(power: np.ndarray, decays: np.ndarray, n_extra: int) -> np.nda
     return tail
 
 
-@kernel
+@brief_kernel
 def multiply_by_curves(power: np.ndarray, curves: np.ndarray, speed: float) -> None:
     """Multiply frame ``t`` in place by row ``t * speed`` of `curves`, linearly interpolated."""
     for frame in range(len(power)):

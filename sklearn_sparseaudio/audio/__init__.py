@@ -6,7 +6,7 @@ from ._decode import AUDIO_SUFFIXES, CutShortError
 from ._header import file_version
 from ._identity import fingerprint, join_groups, recording_ids
 from ._librosa import import_librosa
-from ._mel import MelBank, mel_edges, mel_filters, mel_power, pack, store, unpack
+from ._mel import MelBank, mel_edges, mel_filters, mel_power, store
 from ._passages import loud_windows, read_passages
 from ._problems import summarize_problems
 from ._read import Resampler, read_blocks, read_channels, read_clip
@@ -44,7 +44,6 @@ __all__ = [
     "mel_edges",
     "mel_filters",
     "mel_power",
-    "pack",
     "read_blocks",
     "read_channels",
     "read_clip",
@@ -54,7 +53,6 @@ __all__ = [
     "store",
     "summarize_problems",
     "tidy",
-    "unpack",
     "window_view",
     "write_audio",
 ]

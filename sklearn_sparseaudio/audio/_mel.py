@@ -13,8 +13,6 @@ from ._librosa import import_librosa
 from ._stft import stft_blocks
 
 _LANES = 16  # In the widest vector.
-# Of a float32, six bits of the exponent and ten of the mantissa are packed.
-_DROPPED_BITS, _PACKED_ZERO = 13, (127 - 63) << 23
 
 
 def mel_edges(sr: int, n_mels: int) -> NDArray[np.float64]:
@@ -47,7 +45,7 @@ def mel_power(
         band_power(spectra.view(spectra.real.dtype), whole)[:, :n_bands]
         for spectra in stft_blocks(waveform, window, hop)
     ]
-    return np.concatenate(blocks)
+    return np.ascontiguousarray(blocks[0]) if len(blocks) == 1 else np.concatenate(blocks)
 
 
 class MelBank:
@@ -65,24 +63,6 @@ class MelBank:
     def power(self, waveform: Waveform) -> NDArray[np.float32]:
         """Return frames x bands."""
         return mel_power(waveform, self.window, self.hop, self.filters)
-
-
-def pack(power: NDArray[np.float32]) -> NDArray[np.uint16]:
-    """Halve the size of a spectrogram: keep it relative to its peak, to 0.002 dB over 190 dB."""
-    bits = (power / (power.max() or 1)).view(np.int32)
-    bits -= _PACKED_ZERO - 2 ** (_DROPPED_BITS - 1)
-    bits >>= _DROPPED_BITS
-    return np.maximum(bits, 0, out=bits).astype(np.uint16)
-
-
-def unpack(packed: NDArray[np.uint16]) -> NDArray[np.float32]:
-    """Return the power that `pack` kept."""
-    bits = packed.astype(np.int32)
-    bits <<= _DROPPED_BITS
-    bits += _PACKED_ZERO
-    power = bits.view(np.float32)
-    power -= np.int32(_PACKED_ZERO).view(np.float32)
-    return power
 
 
 class SpectrogramStore:

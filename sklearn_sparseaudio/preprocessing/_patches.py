@@ -9,6 +9,7 @@ import scipy.fft
 
 from .._kernels.jit import plain
 from .._kernels.patches import cut_clip, strips_of
+from .._kernels.spectrogram import pack, unpack
 from ..audio import (
     CheckedClip,
     MelBank,
@@ -19,11 +20,9 @@ from ..audio import (
     loud_windows,
     mel_edges,
     mel_filters,
-    pack,
     read_passages,
     store,
     tidy,
-    unpack,
 )
 from ..utils import (
     MAX_FRAME_LENGTH,
