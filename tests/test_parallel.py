@@ -27,6 +27,20 @@ def fitted(spectra, monkeypatch):
     return sa.SparseSourceClassifier(dictionary).fit(spectra.X, spectra.y)
 
 
+@pytest.mark.parametrize(("seconds", "threaded"), [(1, False), (4, True)])
+def test_light_work_on_short_clips_stays_on_one_thread(monkeypatch, seconds, threaded):
+    pools, start = [], _parallel._in_threads
+    monkeypatch.setattr(_parallel, "_in_threads", lambda *job: pools.append(1) or start(*job))
+    data = sa.make_sources(2, n_clips=2, duration=seconds, random_state=0)
+    model = sa.make_sound_classifier(n_jobs=2).set_params(encoder__augmenter=None)
+    model.fit(data.clips, data.target)
+    assert bool(pools) == threaded
+    pools.clear()
+    found = sa.classify(model, ["missing.wav", *data.clips], return_errors=True, n_jobs=2)
+    assert isinstance(found[0], ValueError)
+    assert bool(pools) == threaded
+
+
 def blas_threads(_=None):
     return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 

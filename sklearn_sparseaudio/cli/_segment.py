@@ -53,7 +53,7 @@ def segment(
     results = for_each_clip(
         partial(map, timeline),
         recordings.files,
-        view.sr,
+        view,
         return_errors=True,
         n_jobs=jobs,
         progress="Segmenting" if on_terminal() and several else None,

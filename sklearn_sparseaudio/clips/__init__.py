@@ -4,6 +4,7 @@ from ._anomaly import AnomalyDetector
 from ._event_rule import EventFinder, EventRule
 from ._events import EventDetector
 from ._frames import ClipClassifier
+from ._input import light_jobs
 from ._pooled import ClipEncoder
 from ._scores import Listening, Scores, ScoreStream, WindowedStream
 from ._segment import Segment
@@ -20,4 +21,5 @@ __all__ = [
     "Scores",
     "Segment",
     "WindowedStream",
+    "light_jobs",
 ]

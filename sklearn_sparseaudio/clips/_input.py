@@ -1,6 +1,7 @@
 """What the estimators share whose rows are clips of frames."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import chain, pairwise
 from typing import Any, TypeVar
@@ -8,13 +9,15 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.utils import Tags, assert_all_finite
 
+from ..audio import Clip, check_clip
 from ..preprocessing import ClipFrames
-from ..utils import map_after_trial, map_items, with_progress
+from ..utils import evenly_spaced, map_after_trial, map_items, uses_threads, with_progress
 
 Result = TypeVar("Result")
 
 _BATCH_CLIPS = 8
 _BATCH_SECONDS = 60
+_SHORT_SAMPLES, _PROBED_CLIPS = 30_000, 8
 
 
 def check_frames_per_clip(X: Any, owner: Any) -> Sequence[Any]:
@@ -61,6 +64,20 @@ def select(clips: Sequence[Any], indices: np.ndarray) -> Sequence[Any]:
 def typical_duration(clips: Sequence[Any]) -> float | None:
     """Return the median seconds per clip, if that is known."""
     return float(np.median(clips.durations)) if isinstance(clips, ClipFrames) else None
+
+
+def light_jobs(n_jobs: int | None, clips: Sequence[Clip], sr: int) -> int | None:
+    """Return `n_jobs` for light work on each clip, or 1 in place of threads if the clips are short.
+
+    Such work is then mostly Python, and threads would be slower than one for passing the GIL.
+    """
+    if not uses_threads(n_jobs):
+        return n_jobs
+    lengths = []
+    for index in evenly_spaced(len(clips), min(len(clips), _PROBED_CLIPS)):
+        with suppress(ValueError):  # Whoever reads the clip reports it.
+            lengths.append(check_clip(clips[index], sr).n_samples)
+    return 1 if sum(lengths) < _SHORT_SAMPLES * len(lengths) else n_jobs
 
 
 def map_clips(

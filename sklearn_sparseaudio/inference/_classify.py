@@ -90,7 +90,7 @@ def classify(
     return for_each_clip(
         partial(_verdicts, view, rejection_threshold(view.known_scores, miss_rate)),
         clips,
-        view.sr,
+        view,
         batch_size=_BATCH_CLIPS,
         return_errors=return_errors,
         n_jobs=n_jobs,

@@ -161,7 +161,7 @@ def detect_all(
     return for_each_clip(
         partial(map, partial(_events, view, sensitivity, miss_rate)),
         clips,
-        view.sr,
+        view,
         return_errors=return_errors,
         n_jobs=n_jobs,
         progress="Searching" if verbose else None,

@@ -6,7 +6,9 @@ from itertools import chain
 from typing import Any
 
 from ..audio import CheckedClip, Clip, check_clip, list_clips, summarize_problems
+from ..clips import light_jobs
 from ..utils import map_items, merged_warnings, with_progress
+from ._model import ModelView
 
 _MIN_BATCHES = 8
 
@@ -15,7 +17,7 @@ _MIN_BATCHES = 8
 def for_each_clip(
     function: Callable[[list[CheckedClip]], Iterable[Any]],
     clips: Iterable[Clip],
-    sr: int,
+    view: ModelView,
     *,
     batch_size: int = 1,
     return_errors: bool,
@@ -27,7 +29,10 @@ def for_each_clip(
     Workers open the files. A clip that cannot be read gives its ValueError if `return_errors`;
     otherwise one error names all such clips. Batches do not depend on `n_jobs`.
     """
-    numbered = list(enumerate(list_clips(clips)))
+    listed, sr = list_clips(clips), view.sr
+    if any(getattr(step, "works_lightly", False) for step in view.steps):
+        n_jobs = light_jobs(n_jobs, listed, sr)
+    numbered = list(enumerate(listed))
     size = max(1, min(batch_size, len(numbered) // _MIN_BATCHES))
     batches = [numbered[first : first + size] for first in range(0, len(numbered), size)]
     done = chain.from_iterable(map_items(partial(_apply, function, sr), batches, n_jobs=n_jobs))

@@ -6,7 +6,7 @@ from ._files import atomic_write
 from ._flat import Carrier, receive
 from ._names import distinct_names, file_name, file_names
 from ._notices import Notice, call_with_notices, merged_warnings, report
-from ._parallel import map_after_trial, map_items, map_rows, with_progress
+from ._parallel import map_after_trial, map_items, map_rows, uses_threads, with_progress
 from ._rows import audible, evenly_spaced, rows_by_weight, selected_rows, unit_rows
 from ._steps import members_of, set_on_steps, steps_of, transform_through
 from ._validation import (
@@ -68,6 +68,7 @@ __all__ = [
     "steps_of",
     "transform_through",
     "unit_rows",
+    "uses_threads",
     "validate_frames",
     "validate_rows",
     "with_progress",

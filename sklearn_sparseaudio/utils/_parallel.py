@@ -58,6 +58,12 @@ def _workers(n_jobs: int | None) -> tuple[int, bool]:
     return n_jobs, False
 
 
+def uses_threads(n_jobs: int | None) -> bool:
+    """Whether a call gets several threads of this process."""
+    n_workers, threads = _workers(n_jobs)
+    return threads and n_workers > 1
+
+
 def _task(function: Callable[[Any], Any], config: dict[str, Any], item: Any) -> Any:
     """Run an item under the caller's scikit-learn configuration, which is local to its thread.
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import stdtrit
@@ -25,7 +25,7 @@ from ...utils import (
     report,
     unit_rows,
 )
-from .._input import tag_clip_input
+from .._input import light_jobs, tag_clip_input
 from .._scores import Listening, ScoreStream
 from ._distances import Normal, Spectra
 from ._features import (
@@ -129,6 +129,8 @@ class AnomalyDetector(OutlierMixin, CachingEstimator):
     array([ 1, -1])
     """
 
+    works_lightly: ClassVar[bool] = True  # See `light_jobs`.
+
     offset_: float
     components_: Annotated[np.ndarray, "atoms components"]
     whitener_: Whitener
@@ -229,7 +231,8 @@ class AnomalyDetector(OutlierMixin, CachingEstimator):
         if _analysis(_front_end(X)) != self.analysis_:
             raise ValueError("These frames come from another LogMel than the one before fit.")
         clips = [X[index : index + 1] for index in range(len(X))]
-        return np.fromiter(map_items(self._clip_margin, clips, n_jobs=self.n_jobs), np.float64)
+        n_jobs = light_jobs(self.n_jobs, X.clips, X.transformer.sr_)
+        return np.fromiter(map_items(self._clip_margin, clips, n_jobs=n_jobs), np.float64)
 
     def predict(self, X: ClipFrames) -> np.ndarray:
         """Tell normal clips from anomalous ones.

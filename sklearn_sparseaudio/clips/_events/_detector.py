@@ -15,7 +15,7 @@ from ...metrics import check_events, event_report, event_step
 from ...preprocessing import ClipFrames
 from ...utils import check_atom_count, check_integer, check_real, map_items, merged_warnings
 from .._event_rule import EventFinder, EventRule
-from .._input import tag_clip_input
+from .._input import light_jobs, tag_clip_input
 from .._scores import Listening, ScoreStream
 from .._segment import Segment
 from ._annotations import index_events
@@ -110,6 +110,7 @@ class EventDetector(BaseEstimator):
     """
 
     predicts_events: ClassVar[bool] = True
+    works_lightly: ClassVar[bool] = True  # See `light_jobs`.
 
     classes_: Annotated[np.ndarray, "classes"]
     thresholds_: Annotated[np.ndarray, "classes"]
@@ -242,7 +243,8 @@ class EventDetector(BaseEstimator):
         check_is_fitted(self, "thresholds_")
         search = partial(self._search, _check_spectra(getattr(X, "transformer", None)))
         progress = "Searching" if self.verbose else None
-        return list(map_items(search, X.clips, n_jobs=self.n_jobs, progress=progress))
+        n_jobs = light_jobs(self.n_jobs, X.clips, X.transformer.sr_)
+        return list(map_items(search, X.clips, n_jobs=n_jobs, progress=progress))
 
     def score(self, X: ClipFrames, y: Any) -> float:
         """Return the event F1, pooled over all classes and recordings, as in `event_report`.

@@ -27,7 +27,7 @@ from ...utils import (
     seeded_clone,
     steps_of,
 )
-from .._input import check_frames_per_clip, map_clips, tag_clip_input, typical_duration
+from .._input import check_frames_per_clip, light_jobs, map_clips, tag_clip_input, typical_duration
 from .._scores import Listening, ScoreStream
 from ._foreign import MadeUp, made_up_sounds
 from ._pooling import STATISTICS, Pool
@@ -232,7 +232,7 @@ class ClipEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CachingEsti
             seconds=self.window_,
             weight_power=self.weight_power,
             random=random,
-            n_jobs=self.n_jobs,
+            n_jobs=self._jobs(clips),
             progress="Sampling frames" if self.verbose else None,
         )
         self.transformers_, self.signed_ = [], []
@@ -329,11 +329,24 @@ class ClipEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CachingEsti
         if self.augmenter is not None and not hasattr(self.augmenter, "prepare"):
             raise ValueError(f"augmenter must be an Augmenter or None, got {self.augmenter!r}.")
 
+    @property
+    def works_lightly(self) -> bool:
+        """Whether coding is a few matrix products; see `light_jobs`.
+
+        :meta private:
+        """
+        return _is_linear(self.transformer)
+
+    def _jobs(self, clips: Sequence[Any]) -> int | None:
+        if isinstance(clips, ClipFrames) and self.works_lightly:
+            return light_jobs(self.n_jobs, clips.clips, clips.transformer.sr_)
+        return self.n_jobs
+
     def _map(
         self, function: Callable[..., Any], clips: Sequence[Any], *columns: np.ndarray
     ) -> Iterator[Any]:
         progress = "Encoding clips" if self.verbose else None
-        return map_clips(function, clips, *columns, n_jobs=self.n_jobs, progress=progress)
+        return map_clips(function, clips, *columns, n_jobs=self._jobs(clips), progress=progress)
 
     def _rows(self, clips: Sequence[Any], n_features: int) -> np.ndarray:
         features = np.zeros((len(clips), n_features), np.float32)
@@ -371,7 +384,7 @@ class ClipEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CachingEsti
             sounds = made_up_sounds(clips.transformer.sr_, lengths, series)
             batches = [sounds[part] for part in gen_batches(len(sounds), _FOREIGN_BATCH)]
             work = partial(self._encode_foreign, clips[:0], vary, int(seeds[0]))
-            for row in chain.from_iterable(map_items(work, batches, n_jobs=self.n_jobs)):
+            for row in chain.from_iterable(map_items(work, batches, n_jobs=self._jobs(clips))):
                 rows.append(row, -1, -1, True, True)
         return features, rows.result()
 
@@ -476,12 +489,15 @@ def _check_labels(y: Any, n_clips: int) -> tuple[np.ndarray | None, np.ndarray]:
     return labels, np.unique(labels, return_inverse=True)[1]
 
 
+def _is_linear(transformer: Any) -> bool:
+    products = Whitener.transform, BaseDictionary.transform
+    return all(getattr(type(step), "transform", None) in products for step in steps_of(transformer))
+
+
 def _linear_maps(transformer: Any, dtype: Any) -> list[Any]:
     """Return the steps as matrix products, which take less time than checking their input would."""
-    steps, products = steps_of(transformer), (Whitener.transform, BaseDictionary.transform)
-    if all(getattr(type(step), "transform", None) in products for step in steps):
-        return [step.linear_map(dtype) for step in steps]
-    return []
+    steps = steps_of(transformer) if _is_linear(transformer) else []
+    return [step.linear_map(dtype) for step in steps]
 
 
 def _dense_codes(transformer: Any, frames: np.ndarray) -> np.ndarray:
