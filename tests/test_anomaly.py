@@ -241,7 +241,8 @@ def test_training_draws_a_bounded_sample_from_all_the_audio(model):
     assert_array_equal(sample.windows[-1], frames[1][sample.starts[-1] :][:4])
 
 
-def test_threads_and_files_change_nothing(model, tmp_path):
+def test_threads_and_files_change_nothing(model, tmp_path, monkeypatch):
+    monkeypatch.setattr("sklearn_sparseaudio.clips._input._SHORT_SAMPLES", 0)
     clips = machines(2)
     again = clone(model).set_params(detector__n_jobs=2).fit(machines(24, first=0))
     save_model(again, tmp_path / "model.skops")

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 from sklearn.preprocessing import normalize
 
 from sklearn_sparseaudio import KMeansDictionary
+from sklearn_sparseaudio.dictionary._kmeans import _seed
 
 RNG = np.random.default_rng(0)
 CENTRES = normalize(RNG.normal(size=(12, 30)))
@@ -46,3 +48,14 @@ def test_rare_rows_are_found_among_repeats_and_the_count_is_capped():
         found = atoms(X, 5)
     assert len(caught) == 1
     assert_allclose((CENTRES[:3] @ found.T).max(axis=1), 1, atol=1e-6)
+
+
+@pytest.mark.parametrize("n_rows", [40, 64, 65, 900])
+def test_each_seed_is_the_farthest_from_those_before_it(n_rows):
+    rows = np.random.default_rng(n_rows).normal(size=(n_rows, 5)).astype(np.float32)
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    seeds = _seed(rows, 40, np.random.RandomState(0), ignore_sign=False, farthest_first=True)
+    assert len(seeds) == 40
+    for n in range(1, 40):
+        farthest = cdist(rows, seeds[:n], "cosine").min(axis=1).argmax()
+        np.testing.assert_array_equal(seeds[n], rows[farthest])

@@ -132,6 +132,7 @@ def test_silence_favours_no_class_and_a_sample_is_a_clip(model):
 
 
 def test_jobs_and_pickling_change_nothing(model, monkeypatch):
+    monkeypatch.setattr("sklearn_sparseaudio.clips._input._SHORT_SAMPLES", 0)
     monkeypatch.setattr("sklearn_sparseaudio.utils._parallel._WORTH_SPREADING_SECONDS", 0)
     other = sa.make_sound_classifier(n_jobs=2, random_state=0).fit(TRAIN.clips, TRAIN.target)
     actual = pickle.loads(pickle.dumps(other)).predict_proba(TEST.clips)

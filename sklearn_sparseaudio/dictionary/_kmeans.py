@@ -23,6 +23,7 @@ _SAMPLE_PER_CLUSTER = 32
 # Rows whose cosine is closer to 1 than this are, in float32, the same direction.
 _SAME = 2e-6
 _BLOCK_ROWS = 1024
+_FINALISTS = 64
 
 
 def spherical_kmeans(
@@ -89,20 +90,37 @@ def _seed(
         if not seeds:
             seeds.append(sample[0])
         nearest = distances(sample, np.array(seeds)).min(axis=0)
-        while len(seeds) < n_clusters and nearest.any():
+        while (room := n_clusters - len(seeds)) and nearest.any():
             if farthest_first:
-                candidates = nearest.argmax(keepdims=True)
+                chosen = _farthest(nearest, sample, distances, room)
+                nearest = np.minimum(distances(sample, sample[chosen]).min(axis=0), nearest)
             else:
                 odds = np.cumsum(nearest, dtype=np.float64)
                 candidates = odds.searchsorted(random.uniform(0, odds[-1], 6), side="right")
-            outcomes = np.minimum(distances(sample, sample[candidates]), nearest)
-            best = outcomes.sum(axis=1).argmin()
-            seeds.append(sample[candidates[best]])
-            nearest = outcomes[best]
-            nearest[candidates[best]] = 0
+                outcomes = np.minimum(distances(sample, sample[candidates]), nearest)
+                best = outcomes.sum(axis=1).argmin()
+                chosen, nearest = candidates[[best]], outcomes[best]
+            seeds.extend(sample[chosen])
+            nearest[chosen] = 0
         if len(seeds) == n_clusters:
             break
     return np.array(seeds)
+
+
+def _farthest(nearest: np.ndarray, rows: np.ndarray, distances: Any, room: int) -> np.ndarray:
+    """Return the next few rows that are each the farthest from the seeds and from those before it.
+
+    Distances only fall, so the farthest few can be taken while they stay ahead of all the others.
+    """
+    ranked = np.argpartition(-nearest, min(_FINALISTS, len(rows) - 1))
+    finalists, others = np.sort(ranked[:_FINALISTS]), nearest[ranked[_FINALISTS:]].max(initial=0)
+    own, among = nearest[finalists], distances(rows[finalists], rows[finalists])
+    chosen: list[np.intp] = []
+    while len(chosen) < room and (own[best := own.argmax()] > others or not chosen):
+        chosen.append(finalists[best])
+        own = np.minimum(own, among[best])
+        own[best] = 0
+    return np.array(chosen)
 
 
 class KMeansDictionary(BaseDictionary):
