@@ -48,13 +48,14 @@ from .simd import (
     minimum,
     padded,
     padded_rows,
+    prefetch,
     splat,
     store,
     total,
     where_above,
 )
 from .sketch import X86
-from .tiles import prefetch, tile
+from .tiles import tile
 
 _STEP = 4  # Atoms added in one iteration.
 # A large support has an atom more, and ends with a longer step that saves the costliest update.

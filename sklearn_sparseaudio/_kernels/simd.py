@@ -130,6 +130,24 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     return types.void(array, index, Vector(array.dtype)), generate
 
 
+def fetch_ahead(builder: Any, address: Any) -> None:
+    """Ask for a cache line that will be read. A wrong address does no harm."""
+    word, pointer = ir.IntType(32), cgutils.voidptr_t
+    kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+    function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+    builder.call(function, [builder.bitcast(address, pointer), word(0), word(3), word(1)])
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """``prefetch(array, (row, column))``: `fetch_ahead` of that place."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        fetch_ahead(builder, _pointer(context, builder, signature, args))
+
+    return types.void(array, index), generate
+
+
 @intrinsic
 def splat(_: Any, array: Any, value: Any) -> Any:
     """``splat(array, value)``: a vector of the array's dtype with the value in every lane."""

@@ -23,6 +23,7 @@ from .simd import (
     VECTOR_BYTES,
     Vector,
     aligned_zeros,
+    fetch_ahead,
     fold,
     fold_fours,
     instruction,
@@ -205,14 +206,6 @@ def weigh_row(source: Sketch, k: int, weights: Sketch, out: Sketch, row: int, wi
     return _weigh(source.values, k, weights.values, out.values, row, width) / width
 
 
-def _prefetch(builder: Any, address: Any) -> None:
-    """Ask for a cache line that will be read. A wrong address does no harm."""
-    word, pointer = ir.IntType(32), cgutils.voidptr_t
-    kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
-    prefetch = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
-    builder.call(prefetch, [builder.bitcast(address, pointer), word(0), word(3), word(1)])
-
-
 @contextmanager
 def _sweep(builder: Any, size: Any, rows: list[Any]) -> Iterator[list[Any]]:
     """Loop over `size` bytes of some rows, and yield pointers to their vectors.
@@ -267,7 +260,7 @@ def _tile_of(n_columns: int) -> Any:
             size = builder.mul(args[4], args[4].type(values.dtype.bitwidth // 8))
             with _sweep(builder, size, [*left, *right, *later]) as places:
                 for place in places[len(left) + n_columns :]:
-                    _prefetch(builder, place)
+                    fetch_ahead(builder, place)
                 vectors = [
                     builder.load(place, align=4) for place in places[: len(left) + n_columns]
                 ]

@@ -6,25 +6,9 @@ Unlike BLAS, they read strided rows in place, and a row's result does not depend
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
 
 from .jit import leaf, leaf_kernel
-from .simd import _pointer, intrinsic, lanes, load, padded_rows, splat, store, total
-
-
-@intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """``prefetch(array, (row, column))``: start to fetch that cache line. Any index is safe."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(_pointer(context, builder, signature, args), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])
-
-    return types.void(array, index), generate
+from .simd import lanes, load, padded_rows, splat, store, total
 
 
 @leaf
