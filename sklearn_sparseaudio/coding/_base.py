@@ -90,11 +90,11 @@ class BaseCoder(
         """
 
     def block_rows(self) -> int:
-        """How many frames `_solve` takes at once: about 20 ms of work at most.
+        """How many frames `_solve` takes at once: about 40 ms of work at most.
 
         :meta private:
         """
-        return int(min(max(1e8 // self.components_.size, 32), 512))
+        return int(min(max(2e8 // self.components_.size, 32), 1024))
 
     @merged_warnings()
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
