@@ -25,6 +25,7 @@ from sklearn_sparseaudio import (
     SparseSourceClassifier,
 )
 from sklearn_sparseaudio.classification._distortion import DistortionRule
+from sklearn_sparseaudio.coding._base import BaseCoder, Solution
 
 RULES = ["sdr", "nnz", "sw", "kl"]
 
@@ -281,3 +282,33 @@ def test_all_rules_at_once_predict_as_each_does(spectra, coder, n_rules, weights
     assert list(together) == RULES[:n_rules]
     for rule, labels in together.items():
         assert_array_equal(labels, model.set_params(rule=rule).predict(spectra.X_test))
+
+
+class LeastSquaresCoder(BaseCoder):
+    positive_only = True
+
+    def __init__(self, dictionary=None, n_jobs=None, random_state=None, verbose=0):
+        self.dictionary, self.n_jobs = dictionary, n_jobs
+        self.random_state, self.verbose = random_state, verbose
+
+    def _configure(self):
+        pass
+
+    def _solve(self, frames, max_iter=None):
+        return Solution(np.array([nnls(self.components_.T, frame)[0] for frame in frames]), 1, 0)
+
+
+def test_a_coder_needs_only_what_the_manual_says(spectra):
+    model = SparseSourceClassifier(CosineThresholdDictionary(10), coder=LeastSquaresCoder())
+    model.fit(spectra.X, spectra.y)
+    owns = [model.components_[model.atom_classes_ == label].T for label in model.classes_]
+    errors = [[nnls(own, frame)[1] for own in owns] for frame in spectra.X_test]
+    assert_array_equal(model.predict(spectra.X_test), model.classes_[np.argmin(errors, axis=1)])
+
+
+def test_one_class_so_far_is_always_predicted(spectra):
+    model = SparseSourceClassifier(CosineThresholdDictionary(10))
+    model.partial_fit(spectra.X[:60], spectra.y[:60])
+    for rule in RULES:
+        model.set_params(rule=rule)
+        assert {*model.predict(spectra.X_test), model.predict_total(spectra.X_test)} == {"hum"}

@@ -339,6 +339,18 @@ def test_foreign_sound_is_no_event():
     assert len(detect(recommended(), audio, miss_rate=0)) > 1
 
 
+def test_the_held_out_test_does_not_depend_on_when_it_runs():
+    scores = []
+    for n_draws in 0, 1:
+        np.random.seed(0)  # noqa: NPY002
+        model = fit(SparseSourceClassifier(CosineThresholdDictionary(10)))
+        np.random.rand(n_draws)  # noqa: NPY002
+        model[1].sharpness_ = 0.5
+        scores.append(model.score_samples(TEST.clips))
+        assert model[1].sharpness_ == 0.5
+    assert_array_equal(*scores)
+
+
 def test_the_held_out_test_waits_to_be_needed_and_ignores_later_changes(monkeypatch):
     fits, learn = [], SparseSourceClassifier.fit
     monkeypatch.setattr(

@@ -135,6 +135,7 @@ def _normalize(
             out[b] = 0.0
         own.dictionary, own.mass, own.skipped = chosen[f], mass, mass == 0 or n_faint > 0
         own.outcome = CONVERGED if mass == 0 else UNFINISHED
+        own.limited &= mass > 1e-30  # Proofs do not allow for codes that underflow.
     return scaled
 
 

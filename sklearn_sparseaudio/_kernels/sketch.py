@@ -53,13 +53,6 @@ def empty_sketch(n_rows: int, width: int, dtype: type, values: type = np.int16) 
     return Sketch(aligned_zeros((n_rows, width), values), aligned_zeros((n_rows,), dtype))
 
 
-def sketch_of(rows: np.ndarray) -> Sketch:
-    """Round padded rows."""
-    sketch = empty_sketch(*rows.shape, rows.dtype.type)  # type: ignore[call-arg]
-    round_rows(rows, sketch, 0)
-    return sketch
-
-
 @leaf
 def product_error(sketch: Sketch) -> float:
     """The most by which a product is out, over the lengths of its two rows."""

@@ -25,15 +25,15 @@ def _decibels(distortion: np.ndarray) -> np.ndarray:
 class DistortionRule:
     """SDR and KL: code against each class's atoms apart, and see how well each fits.
 
-    With non-negative codes, scores have bounds, and can be had for single *pairs* of a frame and a
-    class. Pairs are given as `rows` of the frames and their `classes`, best sorted by class.
+    If the coder can code single *pairs* of a frame and a class, its codes are non-negative and the
+    scores have bounds. Pairs are `rows` of the frames and their `classes`, best sorted by class.
     """
 
     def __init__(self, coder: Any, owners: np.ndarray, *, kl: bool) -> None:
         self._coder, self._kl = snapshot(coder), kl
         self._firsts = np.flatnonzero(np.diff(owners, prepend=-1))
         self._edges = (*self._firsts.tolist(), len(owners))
-        self.has_bounds = coder.positive_only
+        self.has_bounds = hasattr(coder, "encode_pairs")
         self.has_rough_bounds = self.has_bounds and not kl
         self.n_classes = len(self._firsts)
         self.block_rows = coder.block_rows()

@@ -129,8 +129,6 @@ class Scorer:
         return 1.0 if self.shifts is None else float(1 + (self.shifts - self.shifts.min()).sum())
 
     def _widened(self, margin: float | None) -> float | None:
-        if self.rule.n_classes == 1:  # There is no contest to cut short.
-            return 0.0
         return margin if self.shifts is None else (margin or 0.0) - float(self.shifts.min())
 
     def _shifted(

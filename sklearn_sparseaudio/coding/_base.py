@@ -56,7 +56,7 @@ class BaseCoder(
     `check_code_size` Warn of parameters that too few atoms cannot honour.
     `encode`          Code any number of frames, on `n_jobs` workers.
     `encode_block`    Code one block on this thread. A code does not depend on the other frames.
-    `encode_pairs`    Of positive coders: code chosen frames on chosen runs of the atoms.
+    `encode_pairs`    Optional, for positive coders: code chosen frames on runs of the atoms.
     `block_rows`      How many frames make a block.
     ================= ===========================================================================
     """

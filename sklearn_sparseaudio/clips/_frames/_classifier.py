@@ -7,8 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
-from sklearn.pipeline import make_pipeline
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -35,7 +34,14 @@ from .._scores import Listening, ScoreStream
 from ._ballot import Poll
 from ._bandwidth import bins_at_rate
 from ._judge import FrameJudge, Lesson, SourceJudge, excess_of, scores_sources
-from ._self_test import SelfTest, conclude, familiarity_findings, finding, postpone
+from ._self_test import (
+    SelfTest,
+    conclude,
+    familiarity_findings,
+    finding,
+    postpone,
+    repeatable_clone,
+)
 from ._stream import ProbabilityStream, ShareStream, VoteStream
 from ._training import Draw, Plan, TrainingFrames, draw
 from ._voters import Voters, first_origin
@@ -238,8 +244,8 @@ class ClipClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         self.counts_clicks_, self.n_frames_ = training.has_clicks, training.n_counted
         test = None
         if scores_sources(estimator):
-            unfitted = make_pipeline(*map(clone, steps_of(estimator)))
-            test = SelfTest(training, rows, classes, unfitted, SourceJudge(estimator).scorer)
+            scorer = SourceJudge(estimator).scorer
+            test = SelfTest(training, rows, classes, repeatable_clone(estimator), scorer)
         postpone(self, test)
         return self
 

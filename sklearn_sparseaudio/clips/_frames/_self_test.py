@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
 
 from ...classification import Calibration, Scorer
+from ...utils import seeded_clone, steps_of
 from ._training import HeldOut, TrainingFrames, with_drift
 
 _PENDING = "_self_test"
@@ -58,6 +60,13 @@ class SelfTest(NamedTuple):
         return rule | familiarity_findings(found, held)
 
 
+def repeatable_clone(estimator: Any) -> Any:
+    """Clone the steps, and seed those that would draw from NumPy's global generator later on."""
+    steps = steps_of(estimator)
+    seeds = [0 if getattr(step, "random_state", None) is None else None for step in steps]
+    return make_pipeline(*map(seeded_clone, steps, seeds))
+
+
 def postpone(estimator: Any, test: SelfTest | None) -> None:
     """Forget an estimator's findings, and leave new ones to this test."""
     for name in _findings(estimator):
@@ -70,7 +79,9 @@ def postpone(estimator: Any, test: SelfTest | None) -> None:
 def conclude(estimator: Any) -> None:
     """Run an estimator's test, if it is still to do. Two threads would find the same."""
     if (test := vars(estimator).get(_PENDING, False)) is not False:
-        vars(estimator).update(dict.fromkeys(_findings(estimator)) | (test.run() if test else {}))
+        found = test.run() if test else {}
+        for name in _findings(estimator):
+            vars(estimator).setdefault(name, found.get(name))
         vars(estimator).pop(_PENDING, None)
 
 

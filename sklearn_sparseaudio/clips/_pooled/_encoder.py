@@ -91,7 +91,8 @@ class ClipEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CachingEsti
         Makes varied copies of the training clips, if `y` is given.
     foreign : bool, default=False
         If `y` is given, also encode a few hundred made-up sounds, from which the classifier learns
-        what belongs to no class.
+        what belongs to no class. They are the same in every fit, unless `random_state` is another
+        integer, so that folds can share their spectrograms.
     max_frames : int, default=6000
         Size of the sample, per scale. It comes from 100 clips, spread evenly over the classes.
     n_jobs : int, default=None
