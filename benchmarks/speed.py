@@ -151,6 +151,7 @@ def print_two_threads():
     clips = np.array(files("esc10"))
     pooled = sa.make_sound_classifier(random_state=0).set_params(patches__cache=False)
     pooled.fit(clips[::10], [path.parent.name for path in clips[::10]])
+    waveforms = np.array([sa.read_clip(path, 44_100)[:220_000] for path in clips[::4]])
     atoms = fitted(sa, X, y).components_
 
     def method(model, name, parameter="n_jobs"):
@@ -169,7 +170,8 @@ def print_two_threads():
         "IHTCoder": (method(sa.IHTCoder(sa.KEMDDictionary()).fit(waves), "transform"), waves),
         "emd": (lambda rows, n: sa.emd(rows, n_jobs=n), waves),
         "KEMDDictionary.fit": (learn, waves),
-        "make_sound_classifier, predict": (method(pooled, "predict", "encoder__n_jobs"), clips),
+        "make_sound_classifier, Ogg files": (method(pooled, "predict", "encoder__n_jobs"), clips),
+        "The same, waveforms": (method(pooled, "predict", "encoder__n_jobs"), waveforms),
     }
     rows = []
     for name, (job, data) in jobs.items():
