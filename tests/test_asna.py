@@ -156,7 +156,7 @@ def test_bad_input_names_the_cause(atoms, X, params, message):
 def test_working_memory_does_not_grow_with_the_frames(spectra):
     coder = ASNACoder(spectra.X[:30]).fit(spectra.X)
     extra = []
-    for repeats in (50, 300):  # Both are cut into blocks of 500 frames.
+    for repeats in (100, 600):  # Both are cut into blocks of 1,000 frames.
         X = np.tile(spectra.X_test, (repeats, 1))
         tracemalloc.start()
         codes = coder.transform(X)

@@ -41,7 +41,7 @@ def test_results_equal_local_ones(cluster, spectra, monkeypatch):
     pooled = sa.make_sound_classifier(random_state=0)
     coder = sa.ASNACoder(spectra.X).fit(spectra.X)
     jobs = [
-        lambda: coder.transform(np.tile(spectra.X_test, (30, 1))),
+        lambda: coder.transform(np.tile(spectra.X_test, (60, 1))),
         lambda: by_frames.decision_function(sources.clips),
         lambda: cross_val_score(pooled, sources.clips, sources.target, cv=2),
     ]

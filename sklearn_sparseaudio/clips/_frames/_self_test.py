@@ -25,10 +25,14 @@ class _Finding:
     def __get__(self, estimator: Any, owner: type) -> Any:
         if estimator is None:
             return self
-        conclude(estimator)
+        if self._name not in vars(estimator):
+            conclude(estimator)
         if self._name in vars(estimator):
             return vars(estimator)[self._name]
         raise AttributeError(f"{owner.__name__} has no {self._name} until it is fitted.")
+
+    def __set__(self, estimator: Any, value: Any) -> None:
+        vars(estimator)[self._name] = value
 
 
 def finding() -> Any:
