@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.optimize import nnls
+from scipy.optimize import lsq_linear
 from scipy.special import kl_div
+from sklearn.preprocessing import normalize
 
 from sklearn_sparseaudio import ASNACoder
 from sklearn_sparseaudio._kernels.bounds import DivergenceBounds, ResidualBounds
@@ -56,7 +57,8 @@ def test_no_code_beats_the_bounds(problem, reach):
     bounds, divergences = ResidualBounds(classes), DivergenceBounds(classes)(X)
     residuals = np.maximum(bounds(X, reach), bounds.rough(X))
     for c, atoms in enumerate(classes):
-        least = [nnls(atoms.T, y, maxiter=10_000)[1] ** 2 / (y @ y) for y in X]
+        # SciPy 1.14's nnls fails on atoms that are parallel.
+        least = [2 * lsq_linear(atoms.T, y, (0, np.inf), "bvls").cost for y in normalize(X)]
         assert (np.maximum(residuals[:, c], bounds.tight(X, c)) <= least).all()
         models = ASNACoder(atoms).fit_transform(X) @ atoms
         assert (
