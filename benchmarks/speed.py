@@ -151,7 +151,7 @@ def print_two_threads():
     clips = np.array(files("esc10"))
     pooled = sa.make_sound_classifier(random_state=0).set_params(patches__cache=False)
     pooled.fit(clips[::10], [path.parent.name for path in clips[::10]])
-    waveforms = np.array([sa.read_clip(path, 44_100)[:220_000] for path in clips[::4]])
+    waveforms = np.array([np.resize(sa.read_clip(path, 44_100), 220_500) for path in clips[::4]])
     atoms = fitted(sa, X, y).components_
 
     def method(model, name, parameter="n_jobs"):
