@@ -39,11 +39,20 @@ def band_floors(columns: np.ndarray, equalize: float, depth: float) -> np.ndarra
     for band in range(n_bands):
         strongest = max(strongest, floors[band])
     for band in range(n_bands):
-        floors[band] = (floors[band] / strongest + _MOST_BOOST) ** equalize if strongest else 1.0
+        mean = floors[band] / strongest + _MOST_BOOST if strongest else 1.0
+        floors[band] = _power(mean, equalize)
         peak = max(peak, peaks[band] / floors[band])
     for band in range(n_bands):
         floors[band] *= (peak if peak else 1.0) * depth
     return floors
+
+
+@leaf
+def _power(base: float, exponent: float) -> float:
+    """The usual exponents take a fraction of the time of any other."""
+    if exponent == 0 or exponent == 1:
+        return base if exponent else 1.0
+    return math.sqrt(base) if exponent == 0.5 else base**exponent
 
 
 @kernel

@@ -3,7 +3,8 @@
 import numpy as np
 
 from .jit import brief_kernel, kernel, leaf
-from .simd import lanes, load, maximum, splat, store, total
+from .loops import rolled
+from .simd import lanes, load, maximum, minimum, splat, store, total
 
 N_LAGS = 64
 _LAG_EDGES = (1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 36, 48, N_LAGS)
@@ -22,44 +23,45 @@ def accumulate(
     scaled for the maximum by the root of that. `net` is regions x times x atoms, and receives the
     mean code, scaled likewise if the weight is not 0. Returns the sum of the weights.
     """
-    n_times, _, n_atoms = codes.shape
     signs = np.empty(moments.shape[1:], codes.dtype)
     activity, flat = signs.reshape(-1), moments.reshape(3, -1)
     sums, squares, peaks, count = flat[0], flat[1], flat[2], 0.0
-    for t in range(n_times):
+    for t in range(len(codes)):
         weight, root = weights[t], np.sqrt(weights[t])
         count += weight
-        gain = codes.dtype.type(root if weight else 1)
         for r in range(len(bounds) - 1):
-            _mean_signs(codes, t, bounds[r], bounds[r + 1], signs, r)
-            for k in range(n_atoms):
-                net[r, t, k] = (signs[r, 0, k] - signs[r, 1, k]) * gain
+            region = codes[t, bounds[r] : bounds[r + 1]]
+            _mean_signs(region, root if weight else 1.0, signs[r, 0], signs[r, 1], net[r, t])
         for i in range(len(activity)):
-            sums[i] += weight * activity[i]
-            squares[i] += weight * activity[i] * activity[i]
-            peaks[i] = max(peaks[i], root * activity[i])
+            value = activity[i]
+            sums[i] += weight * value
+            squares[i] += weight * value * value
+            peaks[i] = max(peaks[i], root * value)
     return count
 
 
 @leaf
 def _mean_signs(
-    codes: np.ndarray, t: int, first: int, stop: int, signs: np.ndarray, region: int
+    codes: np.ndarray, gain: float, positive: np.ndarray, negative: np.ndarray, net: np.ndarray
 ) -> None:
-    """Set ``signs[region]`` to the mean positive and negative parts of ``codes[t, first:stop]``."""
-    n_atoms, share = codes.shape[2], 1 / (stop - first)
-    whole, zero = n_atoms - n_atoms % lanes(codes), splat(codes, 0)
-    for k in range(0, whole, lanes(codes)):
+    """Average the two parts of positions x atoms, and scale their difference by `gain`."""
+    (n_positions, n_atoms), zero = codes.shape, splat(codes, 0)
+    whole, share = n_atoms - n_atoms % lanes(codes), 1 / n_positions
+    for k in rolled(0, whole, lanes(codes)):
         above = below = zero
-        for position in range(first, stop):
-            code = load(codes, (t, position, k))
-            above, below = above + maximum(code, zero), below + maximum(zero - code, zero)
-        store(signs, (region, 0, k), above * splat(codes, share))
-        store(signs, (region, 1, k), below * splat(codes, share))
-    for k in range(whole, n_atoms):
-        signs[region, 0, k] = signs[region, 1, k] = 0
-        for position in range(first, stop):
-            value = codes[t, position, k]
-            signs[region, int(value < 0), k] += abs(value) * share
+        for position in rolled(0, n_positions, 1):
+            code = load(codes, (position, k))
+            above, below = above + maximum(code, zero), below - minimum(code, zero)
+        above, below = above * splat(codes, share), below * splat(codes, share)
+        store(positive, k, above)
+        store(negative, k, below)
+        store(net, k, (above - below) * splat(codes, gain))
+    for k in rolled(whole, n_atoms, 1):
+        positive[k] = negative[k] = 0
+        for position in rolled(0, n_positions, 1):
+            positive[k] += max(codes[position, k], 0) * share
+            negative[k] -= min(codes[position, k], 0) * share
+        net[k] = (positive[k] - negative[k]) * gain
 
 
 @brief_kernel

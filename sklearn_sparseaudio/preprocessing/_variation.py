@@ -45,6 +45,10 @@ class _Layout:
         shares = np.array([np.interp(octaves, self.knots, one) for one in np.eye(_N_KNOTS)])
         self._spread = shares * (math.log(10) / 10)
         self.flat = bank.filters.sum(axis=0)  # The mean spectrum of white noise.
+        #: For each number of bins, the share of each band that lies in them.
+        self.below = np.vstack([0 * self.flat, bank.filters.cumsum(axis=0) / self.flat])
+        #: How many times as fast as the lowest frequencies each band dies away in a room.
+        self.damping = np.sqrt(1 + bank.centres / 4000, dtype=np.float32)
         grain = bank.power(white)
         self._grain = grain / (self.flat * (bank.window @ bank.window))
 
@@ -54,11 +58,11 @@ class _Layout:
 
     def gains(self, decibels: np.ndarray) -> np.ndarray:
         """Return a factor on each band's power from levels at the knots."""
-        return np.exp(decibels @ self._spread, dtype=np.float32)
+        return np.exp(decibels.dot(self._spread), dtype=np.float32)
 
     def energy(self, power: np.ndarray) -> float:
         """Return the mean energy of a frame."""
-        return float((power @ self.bank.widths).sum()) / len(power)
+        return float(np.add.reduce(power.dot(self.bank.widths))) / len(power)
 
     def envelope(self, response: Waveform) -> np.ndarray:
         """Return an impulse response's energy as lags x bands, with its peak in the first."""
@@ -99,11 +103,11 @@ class Variation:
         each change and cover its range.
         """
         odds = np.array([_ODDS[change] for change in self._changes])
-        strata = random.permuted(np.tile(np.arange(len(sounds)), (len(odds), 1)), axis=1).T
+        strata = random.permuted([range(len(sounds))] * len(odds), axis=1).T
         draws = (strata + random.random(strata.shape)) / len(sounds) / odds
-        for powers, amounts in zip(sounds, draws, strict=True):
-            amounts /= max(1, amounts.min())  # Every copy gets at least one change.
-            for change, amount in zip(self._changes, amounts.tolist(), strict=True):
+        draws /= np.maximum(1, draws.min(axis=1, keepdims=True))  # Every copy gets a change.
+        for powers, amounts in zip(sounds, draws.tolist(), strict=True):
+            for change, amount in zip(self._changes, amounts, strict=True):
                 if amount <= 1:  # It is then uniform from 0 to 1.
                     extra = (seconds,) if change == "noise" else ()
                     powers = getattr(self, f"_{change}")(powers, amount, random, *extra)
@@ -149,8 +153,8 @@ class Variation:
         ringing = 0.6 * t60 * (random.random() < 0.7)  # Seconds that the recording runs on.
         rooms = []
         for lay, power in self._pairs(powers):
-            decays = 10 ** (-6 * lay.step / t60 * np.sqrt(1 + lay.bank.centres / 4000))
-            room = decaying_tail(power, decays.astype(np.float32), int(ringing / lay.step))
+            decays = np.exp(-6 * math.log(10) * lay.step / t60 * lay.damping)
+            room = decaying_tail(power, decays, int(ringing / lay.step))
             room *= lay.grain(len(room), random)
             room *= wetness
             room[: len(power)] += power
@@ -196,7 +200,7 @@ class Variation:
             noises = [_looped(each, n, place) for each, n in zip(own, lengths, strict=True)]
         else:
             noises = self._synthetic_noise(lengths, random)
-        share = 10 ** (-float(np.interp(amount, [0, 1], self._snr_db)) / 10)
+        share = 10 ** (-(self._snr_db[0] + amount * (self._snr_db[1] - self._snr_db[0])) / 10)
         for (lay, power), noise in zip(self._pairs(powers), noises, strict=True):
             if energy := lay.energy(noise):
                 noise /= energy
@@ -226,11 +230,10 @@ class Variation:
         nyquist = self._layouts[0].nyquist
         lowest, highest = min(3400, 0.4 * nyquist), 0.75 * nyquist
         cutoff = lowest * (highest / lowest) ** amount
-        limited = []
-        for lay, power in self._pairs(powers):
-            kept = lay.bank.filters[: int(cutoff / nyquist * len(lay.bank.filters))].sum(axis=0)
-            limited.append(power * (kept / lay.flat))
-        return limited
+        return [
+            power * lay.below[int(cutoff / nyquist * len(lay.bank.filters))]
+            for lay, power in self._pairs(powers)
+        ]
 
 
 def _looped(frames: np.ndarray, n_frames: int, place: float) -> np.ndarray:
