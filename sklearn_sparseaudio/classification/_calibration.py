@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from ..coding import MAX_DB
+from ._distortion import distortion_db
 
 _SHARPNESS = np.geomspace(0.02, 100, 75)  # Candidates for the factor from scores to logits.
 _UNCALIBRATED_SHARPNESS = 3.0
@@ -97,7 +98,7 @@ class Calibration(NamedTuple):
         each = shares[..., np.newaxis]
         errors = (each * 10 ** (-self.usual / 10)).sum(axis=1)
         mixing = _MIXING_SPREAD * (1 - (each**2).sum(axis=1))
-        usual = -10 * np.log10(np.maximum(errors, 10 ** (-MAX_DB / 10)))
+        usual = distortion_db(errors)
         return _deviations(fits, usual, (each * self.spreads).sum(axis=1) + mixing)
 
     def probabilities(self, scores: np.ndarray, familiarity: np.ndarray) -> np.ndarray:

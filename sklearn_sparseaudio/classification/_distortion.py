@@ -18,7 +18,8 @@ _CLEAR = 1e-5  # Decibels by which a proved lead exceeds the rounding in a chang
 _LEEWAY = 0.1  # The share of a new leader's divergence that may be left in doubt at first.
 
 
-def _decibels(distortion: np.ndarray) -> np.ndarray:
+def distortion_db(distortion: np.ndarray) -> np.ndarray:
+    """Return the score of a relative distortion, which stops at `MAX_DB`."""
     return np.log10(np.maximum(distortion, _LEAST_DISTORTION)) * -10.0
 
 
@@ -95,14 +96,14 @@ class DistortionRule:
         codes, settled = self._coder.encode_pairs(frames, pairs, self._edges, kl=self._kl)
         ranges, solved = np.empty((2, len(rows))), ~settled
         ranges[:, solved] = self._score(frames, rows[solved], classes[solved], codes[solved])
-        ranges[:, settled] = _decibels(np.array([limits["most"], limits["least"]])[:, settled])
+        ranges[:, settled] = distortion_db(np.array([limits["most"], limits["least"]])[:, settled])
         return ranges
 
     def _score(
         self, frames: np.ndarray, rows: np.ndarray, classes: np.ndarray, codes: np.ndarray
     ) -> np.ndarray:
         atoms, firsts = self._coder.components_, self._firsts[classes]
-        return _decibels(relative_distortion(frames, rows, codes, atoms, firsts, kl=self._kl))
+        return distortion_db(relative_distortion(frames, rows, codes, atoms, firsts, kl=self._kl))
 
     def upper_bounds(self, frames: np.ndarray, margin: float | None = np.inf) -> np.ndarray:
         """Scores that no non-negative code can exceed, at a fraction of the cost of `scores`.
@@ -111,17 +112,17 @@ class DistortionRule:
         if that is None, clearly under its two best. Those of silence, and no others, are 0.
         """
         if self._kl:
-            return _decibels(self._bounds(frames))
+            return distortion_db(self._bounds(frames))
         reach = None if margin is None else 10 ** (min(margin, MAX_DB) / 10)
-        return _decibels(self._bounds(frames, reach))
+        return distortion_db(self._bounds(frames, reach))
 
     def rough_bounds(self, frames: np.ndarray) -> np.ndarray:
         """Upper bounds that are quicker still, if `has_rough_bounds`."""
-        return _decibels(self._bounds.rough(frames))
+        return distortion_db(self._bounds.rough(frames))
 
     def pair_bounds(self, frames: np.ndarray, rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
         """Return the tightest upper bounds for some pairs, to replace rough ones."""
         bounds = np.empty(len(rows))
         for k in np.unique(classes).tolist():
             bounds[classes == k] = self._bounds.tight(frames[rows[classes == k]], k)
-        return _decibels(bounds)
+        return distortion_db(bounds)

@@ -8,9 +8,9 @@ import numpy as np
 
 from .._kernels.jit import plain
 from .._kernels.smoothing import model_errors, smoothing_errors
-from ..coding import MAX_DB
 from ..utils import map_rows
 from ._decision import Accumulation, MovingSum, WeightedSum, all_scores, leading_sums
+from ._distortion import distortion_db
 from ._rules import WEIGHT_RULES, Rule
 
 VOTE_MARGIN = 1.0
@@ -77,8 +77,8 @@ class Scorer:
         """
         known = offsets = None
         if self.shifts is not None and self.in_decibels:
-            shifts = self.shifts * frames.any(axis=1, keepdims=True)
-            offsets, voting = accumulation.sums(shifts), None if voting is None else voting - shifts
+            offsets = self._offsets(frames, accumulation)
+            voting = None if voting is None else voting - self._offsets(frames, MovingSum(1))
         if voting is not None:
             known = voting, VOTE_MARGIN - 1e-9  # Less what the shifts may have rounded.
         sums = leading_sums(self.rule, accumulation, frames, self.n_jobs, None, known, offsets)
@@ -138,19 +138,19 @@ class Scorer:
             return sums
         if not self.in_decibels:
             return sums + (self.shifts - self.shifts.min()) * sums.sum(axis=1, keepdims=True)
+        return sums + self._offsets(frames, accumulation)
+
+    def _offsets(self, frames: np.ndarray, accumulation: Accumulation) -> np.ndarray:
+        """Return what the shifts add to sums of decibels: one for each frame that has sound."""
         sounding = np.asarray(frames.any(axis=1, keepdims=True), float)
-        return sums + self.shifts * accumulation.sums(sounding)
+        return self.shifts * accumulation.sums(sounding)
 
 
 def model_scores(frames: np.ndarray, models: np.ndarray, *, kl: bool) -> np.ndarray:
     """Return the SDR or the KL score of a model of each spectrum, whose peak is 1 or 0."""
-    return _in_decibels(model_errors(plain(frames), plain(models), kl))
+    return distortion_db(model_errors(plain(frames), plain(models), kl))
 
 
 def _smoothed_scores(frames: np.ndarray, *, kl: bool) -> np.ndarray:
     """Return the score of each spectrum's moving average as its code."""
-    return _in_decibels(smoothing_errors(plain(frames), _SMOOTHING_REACH, kl))
-
-
-def _in_decibels(errors: np.ndarray) -> np.ndarray:
-    return -10 * np.log10(np.maximum(errors, 10 ** (-MAX_DB / 10)))
+    return distortion_db(smoothing_errors(plain(frames), _SMOOTHING_REACH, kl))
