@@ -35,9 +35,9 @@ class Windower:
         """Return the number of windows in a stretch."""
         return max(0, (len(stretch) - self._length) // self._hop + 1)
 
-    def push(self, block: np.ndarray) -> np.ndarray:
-        """Return the stretch of the windows that `block` completes, which may be empty."""
-        items = self._joined(block)
+    def push(self, *blocks: np.ndarray) -> np.ndarray:
+        """Return the stretch of the windows that these blocks complete, which may be empty."""
+        items = self._joined(*blocks)
         return self._take(items, min(self.count(items), len(items) // self._hop))
 
     def flush(self, *blocks: np.ndarray) -> np.ndarray:

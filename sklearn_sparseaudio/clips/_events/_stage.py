@@ -17,10 +17,7 @@ class Stage:
 
     def __call__(self, blocks: list[np.ndarray], *, last: bool) -> list[np.ndarray]:
         """Return blocks of results, if these blocks complete any. `last` ends the stream."""
-        if last:
-            stretch = self._windower.flush(*blocks)
-        elif blocks:
-            stretch = self._windower.push(blocks[0] if len(blocks) == 1 else np.concatenate(blocks))
-        else:
+        if not (blocks or last):
             return []
+        stretch = self._windower.flush(*blocks) if last else self._windower.push(*blocks)
         return [self._function(stretch)] if len(stretch) else []
