@@ -72,18 +72,17 @@ def repeatable_clone(estimator: Any) -> Any:
 
 
 def postpone(estimator: Any, test: SelfTest | None) -> None:
-    """Forget an estimator's findings, and leave new ones to this test."""
-    for name in _findings(estimator):
-        vars(estimator).pop(name, None)
-    vars(estimator)[_PENDING] = test
-    if test is None:
-        conclude(estimator)
+    """Forget an estimator's findings, and leave new ones to a test, or set them to None."""
+    state, names = vars(estimator), _findings(estimator)
+    for name in *names, _PENDING:
+        state.pop(name, None)
+    state.update(dict.fromkeys(names) if test is None else {_PENDING: test})
 
 
 def conclude(estimator: Any) -> None:
     """Run an estimator's test, if it is still to do. Two threads would find the same."""
-    if (test := vars(estimator).get(_PENDING, False)) is not False:
-        found = test.run() if test else {}
+    if (test := vars(estimator).get(_PENDING)) is not None:
+        found = test.run()
         for name in _findings(estimator):
             vars(estimator).setdefault(name, found.get(name))
         vars(estimator).pop(_PENDING, None)

@@ -92,9 +92,7 @@ class Voters:
         clicks = np.zeros(len(block), bool)
         if self.kind is None or not amplitudes.max() > 0:
             return clicks
-        levels = np.sort(amplitudes[amplitudes > 0])
-        twice_median = levels[len(levels) // 2] + levels[(len(levels) - 1) // 2]
-        loud = (amplitudes > twice_median).nonzero()[0]
+        loud = np.flatnonzero(amplitudes > 2 * np.median(amplitudes[amplitudes > 0]))
         for start in range(0, len(loud), _CHUNK_ROWS):
             rows = loud[start : start + _CHUNK_ROWS]
             frames, _ = _to_amplitudes(block[rows], self.power or 1)
